@@ -1,0 +1,1 @@
+"""From pixels to vectors. Nothing here knows of FAISS or the disk."""

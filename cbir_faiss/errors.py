@@ -1,0 +1,50 @@
+"""Every error that the library raises on purpose."""
+
+import importlib
+from types import ModuleType
+
+
+class CbirError(Exception):
+    """The base of all errors. The message is one line that names the cause."""
+
+
+class ImageError(CbirError):
+    """An image can't be read."""
+
+
+class ImageTooLargeError(ImageError):
+    """An image is past the limit on pixels or bytes."""
+
+
+class InputError(CbirError, ValueError):
+    """A query, a config, metadata or another argument isn't valid."""
+
+
+class UnknownIdError(InputError):
+    """No image has the id."""
+
+
+class StorageError(CbirError):
+    """An index can't be opened, read or written."""
+
+
+class DamagedIndexError(StorageError):
+    """An index's files are cut off or altered."""
+
+
+class IndexBusyError(StorageError):
+    """Another writer holds the index."""
+
+
+class MissingExtraError(CbirError):
+    """A feature needs an optional dependency."""
+
+
+def import_extra(module: str, extra: str, purpose: str) -> ModuleType:
+    """Import an optional dependency, or say which extra brings it."""
+    try:
+        return importlib.import_module(module)
+    except ImportError as error:
+        raise MissingExtraError(
+            f'{purpose} needs the "{extra}" extra: run pip install ".[{extra}]" in the cbir-faiss checkout.'
+        ) from error

@@ -1,0 +1,179 @@
+"""Read an image, in any form that callers have it, as the picture that a viewer shows."""
+
+import io
+import os
+import stat
+from pathlib import Path
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import ExifTags, Image, JpegImagePlugin, UnidentifiedImageError
+
+from cbir_faiss.errors import (
+    CbirError,
+    ImageError,
+    ImageTooLargeError,
+    InputError,
+    MissingExtraError,
+    import_extra,
+)
+from cbir_faiss.images.color import to_eight_bits, to_srgb
+
+Pixels: TypeAlias = NDArray[np.uint8]
+ImageSource: TypeAlias = str | os.PathLike[str] | bytes | bytearray | Image.Image | Pixels
+Box: TypeAlias = tuple[int, int, int, int]
+
+MAX_BYTES = 256 * 2**20
+MAX_PIXELS = 80_000_000
+MAX_JPEG_PIXELS = 256_000_000  # a JPEG decodes at an eighth of its size
+
+# A closed list: some of Pillow's other readers start outside programs. Common ones come first,
+# because asking for a rare one makes Pillow import them all.
+FORMATS = ("PNG", "GIF", "BMP", "WEBP", "TIFF", "AVIF")
+HEIF_BRANDS = {b"heic", b"heix", b"heim", b"heis", b"hevc", b"hevx", b"mif1", b"msf1"}
+UPRIGHT = {
+    2: Image.Transpose.FLIP_LEFT_RIGHT,
+    3: Image.Transpose.ROTATE_180,
+    4: Image.Transpose.FLIP_TOP_BOTTOM,
+    5: Image.Transpose.TRANSPOSE,
+    6: Image.Transpose.ROTATE_270,
+    7: Image.Transpose.TRANSVERSE,
+    8: Image.Transpose.ROTATE_90,
+}
+
+
+class Decoded(NamedTuple):
+    """An upright sRGB picture at a working size, and the upright size of its original."""
+
+    image: Image.Image
+    width: int
+    height: int
+
+    @property
+    def pixels(self) -> Pixels:
+        """The (height, width, 3) array."""
+        return np.asarray(self.image)
+
+
+def read_file(path: str | os.PathLike[str]) -> bytes:
+    """Return a file's bytes, unless it is past the limit or would block, as a pipe does."""
+    try:
+        status = Path(path).stat()
+        if not stat.S_ISREG(status.st_mode):
+            raise ImageError("not a regular file")
+        _check_bytes(status.st_size)
+        return Path(path).read_bytes()
+    except OSError as error:
+        raise ImageError(error.strerror or str(error)) from error
+
+
+def decode(source: ImageSource, side: int, box: Box | None = None) -> Decoded:
+    """Return `source`, or its (x, y, width, height) `box`, scaled so that its long side is `side`."""
+    if isinstance(source, str | os.PathLike):
+        try:
+            return decode(read_file(source), side, box)
+        except ImageError as error:
+            raise type(error)(f"can't read {os.fspath(source)}: {error}") from error
+    try:
+        return _decode(source, side, box)
+    except CbirError:
+        raise
+    except Image.DecompressionBombError as error:
+        raise ImageTooLargeError(f"more pixels than the limit of {MAX_PIXELS:,}") from error
+    except UnidentifiedImageError as error:
+        raise ImageError("not a readable JPEG, PNG, WebP, TIFF, GIF, BMP, AVIF or HEIC image") from error
+    except Exception as error:  # decoders raise nearly any type on damaged data
+        raise ImageError(f"the image doesn't decode: {' '.join(str(error).split())}") from error
+
+
+def _decode(source: object, side: int, box: Box | None) -> Decoded:
+    image = _open(source)
+    width, height = image.size
+    if not width or not height:
+        raise ImageError("the image has no pixels")
+    # Every format shrinks by the factor that JPEG's decoder can, so that one picture gives
+    # nearly the same pixels from a JPEG, a PNG or an array.
+    longest = max(box[2:]) if box else max(width, height)
+    factor = next((factor for factor in (8, 4, 2) if longest // factor >= side), 1)
+    done = 1
+    if image is not source and (draft := image.draft(None, (width // factor or 1, height // factor or 1))):
+        done = round(width / draft[1][2])
+    image.load()
+    profile = image.info.get("icc_profile")
+    turn = _turn(image)
+    if done == 1:
+        width, height = image.size  # loading a TIFF turns it upright
+    image = to_eight_bits(image)
+    if factor > done:
+        image = image.reduce(factor // done)
+    if turn is not None:
+        image = image.transpose(turn)
+        if turn not in (UPRIGHT[2], UPRIGHT[3], UPRIGHT[4]):
+            width, height = height, width
+    if box:
+        image = _crop(image, box, width, height)
+    shape = box[2:] if box else (width, height)
+    size = (round(shape[0] * side / longest) or 1, round(shape[1] * side / longest) or 1)
+    if size != image.size:
+        image = image.resize(size, Image.Resampling.HAMMING, reducing_gap=2)
+    return Decoded(to_srgb(image, profile), width, height)
+
+
+def _open(source: object) -> Image.Image:
+    if isinstance(source, Image.Image):
+        return source
+    if isinstance(source, np.ndarray):
+        if source.dtype != np.uint8 or source.shape[2:] not in ((), (1,), (3,), (4,)) or source.ndim < 2:
+            raise ImageError(
+                "an image array is uint8 with shape (height, width) or (height, width, 3 or 4), "
+                f"not {source.dtype} with shape {source.shape}"
+            )
+        return Image.fromarray(source[:, :, 0] if source.shape[2:] == (1,) else source)
+    if not isinstance(source, bytes | bytearray):
+        raise ImageError(f"an image is a path, bytes, a PIL image or an array, not {type(source).__name__}")
+    if not source:
+        raise ImageError("the file is empty")
+    _check_bytes(len(source))
+    image: Image.Image
+    if source.startswith(b"\xff\xd8\xff"):
+        # Not through Image.open, whose process-wide pixel limit refuses 200 MP phone photos.
+        image, limit = JpegImagePlugin.JpegImageFile(io.BytesIO(source)), MAX_JPEG_PIXELS
+    else:
+        image, limit = Image.open(io.BytesIO(source), formats=_formats(bytes(source[:32]))), MAX_PIXELS
+    if image.width * image.height > limit:
+        raise ImageTooLargeError(f"{image.width} × {image.height} pixels is past the limit of {limit:,}")
+    return image
+
+
+def _formats(head: bytes) -> tuple[str, ...]:
+    if head[4:8] != b"ftyp" or head[8:12] not in HEIF_BRANDS or b"avif" in head:
+        return FORMATS
+    try:
+        import_extra("pillow_heif", "heic", "Reading HEIC").register_heif_opener()
+    except MissingExtraError as error:
+        raise ImageError(str(error)) from error
+    return ("HEIF",)
+
+
+def _check_bytes(size: int) -> None:
+    if size > MAX_BYTES:
+        raise ImageTooLargeError(f"{size:,} bytes is past the limit of {MAX_BYTES:,}")
+
+
+def _turn(image: Image.Image) -> Image.Transpose | None:
+    try:
+        return UPRIGHT.get(image.getexif().get(ExifTags.Base.Orientation, 1))
+    except Exception:  # viewers show a picture whose EXIF is broken
+        return None
+
+
+def _crop(image: Image.Image, box: Box, width: int, height: int) -> Image.Image:
+    x, y, box_width, box_height = box
+    if x + box_width > width or y + box_height > height:
+        raise InputError(f"the box {x},{y},{box_width},{box_height} leaves the {width} × {height} image.")
+    scale = max(image.size) / max(width, height)
+    left, top = min(int(x * scale), image.width - 1), min(int(y * scale), image.height - 1)
+    right = min(left + max(round(box_width * scale), 1), image.width)
+    bottom = min(top + max(round(box_height * scale), 1), image.height)
+    return image.crop((left, top, right, bottom))
