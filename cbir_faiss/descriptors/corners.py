@@ -1,0 +1,133 @@
+"""The fuzzy corner signature of Banerjee, Kundu and Maji (2009).
+
+The paper defines the edge membership. It leaves the plateaus, the connectedness memberships and
+the rules undefined, so those are a reconstruction: see docs/papers.md.
+"""
+
+from enum import IntEnum
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cbir_faiss.descriptors.filters import Mask, Plane, smooth
+from cbir_faiss.descriptors.picture import Picture, intensity
+
+Indices = NDArray[np.intp]
+
+THRESHOLD = 0.8
+# A pixel lies on a plateau unless its slope reaches both a share of the picture's steepest
+# and a few levels. X_mr is a ratio, and without this would take faint texture for edges.
+LEAST_SHARE = 0.3
+LEAST_CONTRAST = 3.0
+# Levels of the connectedness membership, which 2 and 4 pixels reach.
+HIGH = 0.6
+VERY_HIGH = 0.75
+
+
+class Grade(IntEnum):
+    """How firmly a corner pixel is connected: very highly on neither side, on one, or on both."""
+
+    WEAK = 1
+    MEDIUM = 2
+    SHARP = 3
+
+
+class FuzzyEdges(NamedTuple):
+    """The pixels that lie between plateaus."""
+
+    pixels: Indices
+    """Positions in the flattened picture."""
+    membership: Plane
+    """μ_d, in [0, 1]."""
+    direction: Indices
+    """The gradient's direction, in steps of 45° from 0 to 3."""
+
+
+class Cluster(NamedTuple):
+    """Touching corner pixels: their centroid is the corner, and their best grade is its grade."""
+
+    x: float
+    y: float
+    grade: Grade
+
+
+def falling_s(x: Plane, foot: float, shoulder: float) -> Plane:
+    """Return 1 − S(x; foot, (foot + shoulder) / 2, shoulder) for x between the two."""
+    offset = (x - foot) / ((shoulder - foot) or 1) - 0.5
+    return 0.5 - 2 * offset * (1 - np.abs(offset))
+
+
+def opposite_contrasts(surface: Plane) -> Plane:
+    """Return |a1 − a2| across each inner pixel at 0°, 45°, 90° and 135°, with shape (4, height, width)."""
+    contrasts = np.empty((4, surface.shape[0] - 2, surface.shape[1] - 2), np.float32)
+    np.subtract(surface[1:-1, 2:], surface[1:-1, :-2], out=contrasts[0])
+    np.subtract(surface[2:, 2:], surface[:-2, :-2], out=contrasts[1])
+    np.subtract(surface[2:, 1:-1], surface[:-2, 1:-1], out=contrasts[2])
+    np.subtract(surface[2:, :-2], surface[:-2, 2:], out=contrasts[3])
+    return np.abs(contrasts, out=contrasts)
+
+
+def contrast_ratio(contrasts: Plane) -> Plane:
+    """Return X_mr, the least ratio of two perpendicular contrasts: 1 on flat ground, near 0 on an edge."""
+    along, across = contrasts[:2], contrasts[2:]
+    ratios = (1 + np.minimum(along, across)) / (1 + np.maximum(along, across))
+    least: Plane = np.minimum(ratios[0], ratios[1])
+    return least
+
+
+def fuzzy_edges(picture: Picture) -> FuzzyEdges:
+    """Return the candidates for edges, and how much of an edge each is."""
+    contrasts = opposite_contrasts(smooth(picture.shared(intensity))).reshape(4, -1)
+    ratio = contrast_ratio(contrasts)
+    contrasts[1::2] *= np.float32(0.5**0.5)  # diagonal neighbors lie farther apart
+    slope = contrasts.max(axis=0)
+    if picture.mask is not None:
+        slope *= picture.mask.ravel()
+    pixels = np.flatnonzero(slope >= max(LEAST_SHARE * slope.max(), LEAST_CONTRAST))
+    membership = falling_s(ratio[pixels], ratio.min(), ratio.max())
+    return FuzzyEdges(pixels, membership, contrasts.take(pixels, axis=1).argmax(axis=0))
+
+
+def turning_neighbors(pixels: Indices, direction: Indices, shape: tuple[int, ...]) -> NDArray[np.uint8]:
+    """Return n_f and n_b: how many of the pixels in each one's 5×5 window point 45° after and before it."""
+    height, width = shape
+    stride = width + 4
+    corners = pixels + 4 * (pixels // width)  # where each window starts, in a plane with a margin of 2
+    # A byte for each direction, so that one sum of 32-bit words counts all four.
+    counts = np.zeros((height + 4) * stride * 4, np.uint8)
+    counts[4 * (corners + 2 * stride + 2) + direction] = 1
+    words = counts.view(np.uint32)
+    for step in (1, stride):
+        pairs = words[:-step] + words[step:]
+        words = pairs[: -3 * step] + pairs[2 * step : -step] + words[4 * step :]
+    sides: NDArray[np.uint8] = words.view(np.uint8)[4 * corners + ((direction + [[1], [3]]) & 3)]
+    return sides
+
+
+def connectedness(neighbors: NDArray[np.uint8]) -> Plane:
+    """Return μ = exp(−1 / n), which is 0 without neighbors."""
+    membership: Plane = np.exp(-1 / np.maximum(neighbors, np.float32(0.01)))
+    return membership
+
+
+def corner_signature(picture: Picture, threshold: float) -> NDArray[np.uint8]:
+    """Return each pixel's `Grade`, or 0 where it is no corner, among the edges with μ_d ≥ `threshold`."""
+    edges = picture.shared(fuzzy_edges)
+    kept = np.flatnonzero(edges.membership >= threshold)
+    pixels, shape = edges.pixels[kept], picture.rgb.shape[:2]
+    forward, backward = connectedness(turning_neighbors(pixels, edges.direction[kept], shape))
+    grades = np.zeros(shape, np.uint8)
+    is_corner = np.minimum(forward, backward) >= HIGH
+    grades.ravel()[pixels] = is_corner * (np.uint8(1) + (forward >= VERY_HIGH) + (backward >= VERY_HIGH))
+    return grades
+
+
+def clusters(signature: NDArray[np.uint8]) -> list[Cluster]:
+    """Return a signature's corners. Pixels with a gap of one between them still belong together."""
+    from scipy import ndimage
+
+    on: Mask = signature > 0
+    labels, count = ndimage.label(ndimage.maximum_filter(on, 2), np.ones((3, 3)))
+    found = (np.nonzero(on & (labels == label)) for label in range(1, count + 1))
+    return [Cluster(float(x.mean()), float(y.mean()), Grade(signature[y, x].max())) for y, x in found]

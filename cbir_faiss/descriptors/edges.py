@@ -1,0 +1,135 @@
+"""The kernel histogram of edge orientations, under each of the KDEH paper's six operators."""
+
+from collections.abc import Callable
+from typing import Literal, NamedTuple, TypeAlias
+
+import numpy as np
+from pydantic import Field
+
+from cbir_faiss.descriptors.base import Histogram, Vector
+from cbir_faiss.descriptors.filters import Mask, Plane, extend, smooth
+from cbir_faiss.descriptors.kernels import spread
+from cbir_faiss.descriptors.picture import Picture, intensity
+
+Operator: TypeAlias = Literal["sobel", "prewitt", "roberts", "canny", "laplacian", "zero-crossing"]
+
+LEAST_SLOPE = 0.25  # levels a pixel; anything less is rounding
+
+
+class Gradient(NamedTuple):
+    """Slopes to the right and downward, in levels a pixel."""
+
+    x: Plane
+    y: Plane
+    noise: float
+    """The standard deviation of either slope under pixel noise of 1."""
+
+    @property
+    def energy(self) -> Plane:
+        """The squared magnitude."""
+        return self.x * self.x + self.y * self.y
+
+
+def central_gradient(grey: Plane, middle: int) -> Gradient:
+    """Return central differences, averaged across by the weights (1, `middle`, 1)."""
+    wider = extend(grey, 1) * np.float32(1 / (2 * (2 + middle)))
+    across, down = wider[:, 2:] - wider[:, :-2], wider[2:] - wider[:-2]
+    return Gradient(
+        across[:-2] + across[2:] + middle * across[1:-1],
+        down[:, :-2] + down[:, 2:] + middle * down[:, 1:-1],
+        (2 * (2 + middle**2)) ** 0.5 / (2 * (2 + middle)),
+    )
+
+
+def strong(energy: Plane) -> Mask:
+    """Return where a squared response is above its mean, so that contrast doesn't change the choice."""
+    above: Mask = energy > energy.sum() / energy.size
+    return above
+
+
+def sobel(grey: Plane) -> tuple[Gradient, Mask]:
+    """Pick the pixels where Sobel's gradient is strong."""
+    gradient = central_gradient(grey, 2)
+    return gradient, strong(gradient.energy)
+
+
+def prewitt(grey: Plane) -> tuple[Gradient, Mask]:
+    """Pick the pixels where Prewitt's gradient is strong."""
+    gradient = central_gradient(grey, 1)
+    return gradient, strong(gradient.energy)
+
+
+def roberts(grey: Plane) -> tuple[Gradient, Mask]:
+    """Pick the pixels where Roberts's cross is strong, and turn its diagonals back to x and y."""
+    wider = extend(grey, 1)[1:, 1:]
+    falling, rising = wider[1:, 1:] - wider[:-1, :-1], wider[:-1, 1:] - wider[1:, :-1]
+    gradient = Gradient((falling + rising) / 2, (falling - rising) / 2, 1.0)
+    return gradient, strong(gradient.energy)
+
+
+def canny(grey: Plane) -> tuple[Gradient, Mask]:
+    """Pick Canny's thin edges, with hysteresis thresholds that follow the picture's contrast."""
+    from skimage.feature import canny as thin_edges
+
+    gradient = central_gradient(grey, 2)
+    high = 8 * float(np.sqrt(gradient.energy.mean())) / 2  # scikit-image's Sobel is 8 times the slope
+    return gradient, thin_edges(grey, 1.0, high / 2, high, mode="nearest")
+
+
+def laplacian(grey: Plane) -> tuple[Gradient, Mask]:
+    """Pick the pixels where the Laplacian is strong."""
+    return central_gradient(grey, 2), strong(_curvature(extend(grey, 1)) ** 2)
+
+
+def zero_crossing(grey: Plane) -> tuple[Gradient, Mask]:
+    """Pick the strong slopes where the Laplacian of Gaussian has a neighbor of the other sign."""
+    gradient = central_gradient(grey, 2)
+    signs = extend(_curvature(smooth(grey)) > 0, 1)
+    crossing = (signs[1:-1, 2:] != signs[1:-1, :-2]) | (signs[2:, 1:-1] != signs[:-2, 1:-1])
+    return gradient, crossing & strong(gradient.energy)
+
+
+OPERATORS: dict[Operator, Callable[[Plane], tuple[Gradient, Mask]]] = {
+    "sobel": sobel,
+    "prewitt": prewitt,
+    "roberts": roberts,
+    "canny": canny,
+    "laplacian": laplacian,
+    "zero-crossing": zero_crossing,
+}
+
+
+class KdehEdge(Histogram):
+    """The directions of the gradient at edge pixels, clockwise from the x axis, over a whole turn.
+
+    A picture without edges has no direction to prefer, and gives the uniform histogram.
+    """
+
+    operator: Operator = Field("sobel", description="What picks the edge pixels.")
+    bins: int = Field(36, ge=2, le=360, description="Bins in a whole turn.")
+    sigma: float = Field(4.0, gt=0, le=64, description="Sensor noise, in levels of 255.")
+    kernel: bool = Field(True, description="False gives the traditional histogram.")
+
+    @property
+    def size(self) -> int:
+        return self.bins
+
+    def describe(self, picture: Picture) -> Vector:
+        gradient, picked = OPERATORS[self.operator](picture.shared(intensity))
+        pixels = np.flatnonzero(picked if picture.mask is None else picked & picture.mask)
+        x, y = gradient.x.take(pixels), gradient.y.take(pixels)
+        slope = np.sqrt(x * x + y * y)
+        sloped = slope >= LEAST_SLOPE
+        if not sloped.any():
+            return np.full(self.bins, 1 / self.bins, np.float32)
+        # Half a bin on, so that level and upright edges fall in the middle of a bin, not between two.
+        turns = np.arctan2(y[sloped], x[sloped]) / (2 * np.pi) + 0.5 / self.bins
+        widths = self.sigma * gradient.noise / (2 * np.pi) / slope[sloped] if self.kernel else None
+        rows = spread(turns + (turns < 0), widths, self.bins, wrap=True)
+        counts: Vector = np.ones(len(rows), np.float32) @ rows
+        return counts / counts.sum()
+
+
+def _curvature(wider: Plane) -> Plane:
+    """Return the Laplacian of a plane's inner pixels."""
+    return wider[1:-1, 2:] + wider[1:-1, :-2] + wider[2:, 1:-1] + wider[:-2, 1:-1] - 4 * wider[1:-1, 1:-1]
