@@ -10,15 +10,15 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from cbir_faiss.descriptors.filters import Mask, Plane, smooth
+from cbir_faiss.descriptors.filters import Plane, smooth
+from cbir_faiss.descriptors.kernels import Indices
 from cbir_faiss.descriptors.picture import Picture, intensity
 
-Indices = NDArray[np.intp]
 
 THRESHOLD = 0.8
 # A pixel lies on a plateau unless its slope reaches both a share of the picture's steepest
 # and a few levels. X_mr is a ratio, and without this would take faint texture for edges.
-LEAST_SHARE = 0.3
+LEAST_SHARE = 0.25
 LEAST_CONTRAST = 3.0
 # Levels of the connectedness membership, which 2 and 4 pixels reach.
 HIGH = 0.6
@@ -93,15 +93,15 @@ def turning_neighbors(pixels: Indices, direction: Indices, shape: tuple[int, ...
     """Return n_f and n_b: how many of the pixels in each one's 5×5 window point 45° after and before it."""
     height, width = shape
     stride = width + 4
-    corners = pixels + 4 * (pixels // width)  # where each window starts, in a plane with a margin of 2
+    starts = pixels + 4 * (pixels // width)  # where each window starts, in a plane with a margin of 2
     # A byte for each direction, so that one sum of 32-bit words counts all four.
     counts = np.zeros((height + 4) * stride * 4, np.uint8)
-    counts[4 * (corners + 2 * stride + 2) + direction] = 1
+    counts[4 * (starts + 2 * stride + 2) + direction] = 1
     words = counts.view(np.uint32)
     for step in (1, stride):
         pairs = words[:-step] + words[step:]
         words = pairs[: -3 * step] + pairs[2 * step : -step] + words[4 * step :]
-    sides: NDArray[np.uint8] = words.view(np.uint8)[4 * corners + ((direction + [[1], [3]]) & 3)]
+    sides: NDArray[np.uint8] = words.view(np.uint8)[4 * starts + ((direction + [[1], [3]]) & 3)]
     return sides
 
 
@@ -114,12 +114,16 @@ def connectedness(neighbors: NDArray[np.uint8]) -> Plane:
 def corner_signature(picture: Picture, threshold: float) -> NDArray[np.uint8]:
     """Return each pixel's `Grade`, or 0 where it is no corner, among the edges with μ_d ≥ `threshold`."""
     edges = picture.shared(fuzzy_edges)
-    kept = np.flatnonzero(edges.membership >= threshold)
-    pixels, shape = edges.pixels[kept], picture.rgb.shape[:2]
-    forward, backward = connectedness(turning_neighbors(pixels, edges.direction[kept], shape))
+    shape = picture.rgb.shape[:2]
+    # Every candidate counts as a neighbor: along a side at 22.5° to the grid, μ_d stays under 0.7.
+    forward, backward = connectedness(turning_neighbors(edges.pixels, edges.direction, shape))
+    is_corner = (edges.membership >= threshold) & (forward >= HIGH) & (backward >= HIGH)
     grades = np.zeros(shape, np.uint8)
-    is_corner = np.minimum(forward, backward) >= HIGH
-    grades.ravel()[pixels] = is_corner * (np.uint8(1) + (forward >= VERY_HIGH) + (backward >= VERY_HIGH))
+    grades.ravel()[edges.pixels] = is_corner * (
+        np.uint8(1) + (forward >= VERY_HIGH) + (backward >= VERY_HIGH)
+    )
+    # Smoothing repeats the border, which bends a slanted edge where it meets the frame.
+    grades[:2] = grades[-2:] = grades[:, :2] = grades[:, -2:] = 0
     return grades
 
 
@@ -127,7 +131,7 @@ def clusters(signature: NDArray[np.uint8]) -> list[Cluster]:
     """Return a signature's corners. Pixels with a gap of one between them still belong together."""
     from scipy import ndimage
 
-    on: Mask = signature > 0
+    on = signature > 0
     labels, count = ndimage.label(ndimage.maximum_filter(on, 2), np.ones((3, 3)))
     found = (np.nonzero(on & (labels == label)) for label in range(1, count + 1))
     return [Cluster(float(x.mean()), float(y.mean()), Grade(signature[y, x].max())) for y, x in found]

@@ -1,22 +1,29 @@
 """The kernel histogram of edge orientations, under each of the KDEH paper's six operators."""
 
 from collections.abc import Callable
-from typing import Literal, NamedTuple, TypeAlias
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+from typing import Literal, TypeAlias
 
 import numpy as np
 from pydantic import Field
 
 from cbir_faiss.descriptors.base import Histogram, Vector
 from cbir_faiss.descriptors.filters import Mask, Plane, extend, smooth
-from cbir_faiss.descriptors.kernels import spread
+from cbir_faiss.descriptors.kernels import Floats, Indices, KernelTable, Reals, spread, unit_sum
 from cbir_faiss.descriptors.picture import Picture, intensity
 
 Operator: TypeAlias = Literal["sobel", "prewitt", "roberts", "canny", "laplacian", "zero-crossing"]
 
 LEAST_SLOPE = 0.25  # levels a pixel; anything less is rounding
+# Kernels are looked up, by direction to half a degree and by slope to a quarter of an octave.
+ANGLES = 720
+OCTAVE_STEPS = 4
+OCTAVES = 11  # no slope reaches 512
 
 
-class Gradient(NamedTuple):
+@dataclass
+class Gradient:
     """Slopes to the right and downward, in levels a pixel."""
 
     x: Plane
@@ -24,7 +31,7 @@ class Gradient(NamedTuple):
     noise: float
     """The standard deviation of either slope under pixel noise of 1."""
 
-    @property
+    @cached_property
     def energy(self) -> Plane:
         """The squared magnitude."""
         return self.x * self.x + self.y * self.y
@@ -72,7 +79,9 @@ def canny(grey: Plane) -> tuple[Gradient, Mask]:
     from skimage.feature import canny as thin_edges
 
     gradient = central_gradient(grey, 2)
-    high = 8 * float(np.sqrt(gradient.energy.mean())) / 2  # scikit-image's Sobel is 8 times the slope
+    high = 4 * float(
+        np.sqrt(gradient.energy.mean())
+    )  # half the typical slope, which scikit-image scales by 8
     return gradient, thin_edges(grey, 1.0, high / 2, high, mode="nearest")
 
 
@@ -106,7 +115,7 @@ class KdehEdge(Histogram):
     """
 
     operator: Operator = Field("sobel", description="What picks the edge pixels.")
-    bins: int = Field(36, ge=2, le=360, description="Bins in a whole turn.")
+    bins: int = Field(36, ge=2, le=180, description="Bins in a whole turn.")
     sigma: float = Field(4.0, gt=0, le=64, description="Sensor noise, in levels of 255.")
     kernel: bool = Field(True, description="False gives the traditional histogram.")
 
@@ -116,18 +125,35 @@ class KdehEdge(Histogram):
 
     def describe(self, picture: Picture) -> Vector:
         gradient, picked = OPERATORS[self.operator](picture.shared(intensity))
+        picked &= gradient.energy >= LEAST_SLOPE**2
         pixels = np.flatnonzero(picked if picture.mask is None else picked & picture.mask)
-        x, y = gradient.x.take(pixels), gradient.y.take(pixels)
-        slope = np.sqrt(x * x + y * y)
-        sloped = slope >= LEAST_SLOPE
-        if not sloped.any():
-            return np.full(self.bins, 1 / self.bins, np.float32)
-        # Half a bin on, so that level and upright edges fall in the middle of a bin, not between two.
-        turns = np.arctan2(y[sloped], x[sloped]) / (2 * np.pi) + 0.5 / self.bins
-        widths = self.sigma * gradient.noise / (2 * np.pi) / slope[sloped] if self.kernel else None
-        rows = spread(turns + (turns < 0), widths, self.bins, wrap=True)
-        counts: Vector = np.ones(len(rows), np.float32) @ rows
-        return counts / counts.sum()
+        turns = np.arctan2(gradient.y.take(pixels), gradient.x.take(pixels)) / (2 * np.pi)
+        if self.kernel:
+            octaves = np.log2(gradient.energy.take(pixels) / LEAST_SLOPE**2) / 2
+            angles = np.rint(turns * ANGLES) + ANGLES // 2
+            angles[angles == ANGLES] = 0  # half a turn either way is one direction
+            keys = np.rint(octaves * OCTAVE_STEPS) * ANGLES + angles
+            rows = _kernels(self.bins, self.sigma * gradient.noise).rows(keys.astype(np.intp))
+        else:
+            rows = direction_rows(turns, None, self.bins)
+        return unit_sum(np.ones(len(rows), np.float32) @ rows)
+
+
+def direction_rows(turns: Reals, widths: Reals | None, bins: int) -> Floats:
+    """Spread directions over bins whose first is centered on 0, so that level edges aren't split in two."""
+    return spread((turns + 0.5 / bins) % 1, widths, bins, wrap=True)
+
+
+@lru_cache(maxsize=8)
+def _kernels(bins: int, noise: float) -> KernelTable:
+    """Return the kernels by slope and direction. Their width, in radians, is noise / slope."""
+
+    def compute(keys: Indices) -> Floats:
+        steps, angles = np.divmod(keys, ANGLES)
+        slopes = LEAST_SLOPE * 2 ** (steps / OCTAVE_STEPS)
+        return direction_rows(angles / ANGLES - 0.5, noise / slopes / (2 * np.pi), bins)
+
+    return KernelTable(OCTAVES * OCTAVE_STEPS * ANGLES, bins, compute)
 
 
 def _curvature(wider: Plane) -> Plane:
