@@ -17,6 +17,7 @@ from cbir_faiss.descriptors.picture import Picture
 
 PAIRS = 511  # the values that a sum or a difference of two channels can take
 TABLES_KEPT = 16
+SIGMA = 4.0
 
 HueBins = Annotated[int, Field(ge=2, le=360)]
 ToneBins = Annotated[int, Field(ge=1, le=16)]
@@ -25,7 +26,7 @@ ToneBins = Annotated[int, Field(ge=1, le=16)]
 class ColorKdeh(Histogram):
     """The options that all three share."""
 
-    sigma: float = Field(4.0, gt=0, le=64, description="Sensor noise, in levels of 255.")
+    sigma: float = Field(SIGMA, gt=0, le=64, description="Sensor noise, in levels of 255.")
     kernel: bool = Field(True, description="False gives the traditional histogram.")
 
     @property
@@ -44,11 +45,7 @@ class KdehRg(ColorKdeh):
         return self.bins**2
 
     def describe(self, picture: Picture) -> Vector:
-        red, green, blue = picture.shared(counted_channels)
-        table = _share_table(self.bins, self.noise)
-        r = table.rows(red * PAIRS + green + blue)
-        g = table.rows(green * PAIRS + red + blue)
-        return unit_sum(r.T @ g)
+        return unit_sum(picture.shared(rg_counts, self.bins, self.noise))
 
 
 class KdehHue(ColorKdeh):
@@ -87,10 +84,11 @@ class KdehHsv(ColorKdeh):
         return unit_sum(hue.T @ picture.shared(tone_rows, saturations, values, self.noise))
 
 
-def counted_channels(picture: Picture) -> Indices:
-    """Return R, G and B of the pixels that count, with shape (3, pixels)."""
-    pixels = picture.rgb.reshape(-1, 3) if picture.mask is None else picture.rgb[picture.mask]
-    return pixels.T.astype(np.intp, order="C")
+def rg_counts(picture: Picture, bins: int, noise: float) -> Floats:
+    """Return the sum of the counted pixels' r × g kernels, with shape (bins, bins)."""
+    red, green, blue = picture.shared(_channels)
+    table = _share_table(bins, noise)
+    return table.rows(red * PAIRS + green + blue).T @ table.rows(green * PAIRS + red + blue)
 
 
 def hue_rows(picture: Picture, bins: int, noise: float) -> Floats:
@@ -100,12 +98,18 @@ def hue_rows(picture: Picture, bins: int, noise: float) -> Floats:
 
 def tone_rows(picture: Picture, saturations: int, values: int, noise: float) -> Floats:
     """Return each counted pixel's saturation × value kernel, with shape (pixels, saturations · values)."""
-    channels = picture.shared(counted_channels)
+    channels = picture.shared(_channels)
     return _tone_table(saturations, values, noise).rows(channels.max(axis=0) * 256 + channels.min(axis=0))
 
 
+def _channels(picture: Picture) -> Indices:
+    """Return R, G and B of the pixels that count, with shape (3, pixels)."""
+    pixels = picture.rgb.reshape(-1, 3) if picture.mask is None else picture.rgb[picture.mask]
+    return pixels.T.astype(np.intp, order="C")
+
+
 def _hue_keys(picture: Picture) -> Indices:
-    red, green, blue = picture.shared(counted_channels)
+    red, green, blue = picture.shared(_channels)
     keys: Indices = (red - green) * PAIRS + (green - blue) + 255 * (PAIRS + 1)
     return keys
 

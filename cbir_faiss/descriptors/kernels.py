@@ -3,7 +3,7 @@
 import math
 import threading
 from collections.abc import Callable
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any
 
 import numpy as np
@@ -16,6 +16,8 @@ Indices = NDArray[np.intp]
 WIDEST = 1.0  # already even on a circle, and nearly so on a line
 REACH = 5  # standard deviations, past which a Gaussian has under 3e-7 of its mass
 STEPS = 256  # table entries in a standard deviation
+SOFTNESS = 0.35  # a fixed kernel's standard deviation, in bins
+LEVELS = 128  # the values that `soft_bins` tells apart
 
 
 def spread(centers: Reals, widths: Reals | None, bins: int, *, wrap: bool = False) -> Floats:
@@ -34,6 +36,32 @@ def spread(centers: Reals, widths: Reals | None, bins: int, *, wrap: bool = Fals
     mass = np.maximum(below[:, 1:] - below[:, :-1], 0)
     rows: Floats = (mass / (below[:, -1:] - below[:, :1])).astype(np.float32)
     return rows
+
+
+@lru_cache(1024)
+def soft_cells(samples: int, bins: int) -> Floats:
+    """Return how evenly spaced `samples` divide among `bins` under a fixed kernel, as (samples, bins)."""
+    return spread((np.arange(samples) + 0.5) / samples, np.full(samples, SOFTNESS / bins), bins)
+
+
+def soft_bins(values: Reals, bins: int) -> Floats:
+    """Return the fixed kernels of `values` in [0, 1], flattened, with shape (values, bins)."""
+    return soft_cells(LEVELS, bins).take(_levels(values), axis=0)
+
+
+def soft_pairs(first: Reals, second: Reals, bins: int) -> Floats:
+    """Return the joint fixed kernels of two arrays in [0, 1], with shape (values, bins²)."""
+    return _pair_table(bins).take(_levels(first) * LEVELS + _levels(second), axis=0)
+
+
+def squash(values: Reals, knee: float) -> Reals:
+    """Map any number into (−1, 1), and `knee` to ½, so that equal bins are finest near 0."""
+    return values / (np.abs(values) + knee)
+
+
+def squash_signed(values: Reals, knee: float) -> Reals:
+    """Like `squash`, but into (0, 1), with 0 in the middle."""
+    return 0.5 + 0.5 * squash(values, knee)
 
 
 def unit_sum(counts: Reals) -> Floats:
@@ -69,6 +97,16 @@ class KernelTable:
             # Readers take no lock, so a row is written once, and before it is marked.
             self._rows[keys] = self._compute(keys)
             self._missing[keys] = False
+
+
+def _levels(values: Reals) -> Indices:
+    return (values.ravel() * (LEVELS - 1e-3)).astype(np.intp)
+
+
+@cache
+def _pair_table(bins: int) -> Floats:
+    rows = soft_cells(LEVELS, bins)
+    return (rows[:, None, :, None] * rows[None, :, None, :]).reshape(LEVELS**2, bins**2)
 
 
 def _wrapped_cdf(offsets: Reals, widths: Reals) -> Reals:

@@ -1,14 +1,31 @@
 """Every built-in type of descriptor, by name."""
 
-from cbir_faiss.descriptors import kdeh, texture
+from cbir_faiss.descriptors import color, copies, edges, kdeh, layout, moments, objects, radii, texture
 from cbir_faiss.descriptors.base import Descriptor
 
-TYPES: dict[str, type[Descriptor]] = {
+_DEFAULT: dict[str, type[Descriptor]] = {
+    "moments-a": moments.MomentsA,
+    "moments-b": moments.MomentsB,
     "kdeh-rg": kdeh.KdehRg,
     "kdeh-hue": kdeh.KdehHue,
     "kdeh-hsv": kdeh.KdehHsv,
-    "patterns": texture.Patterns,
-    "edge-layout": texture.EdgeLayout,
+    "kdeh-edge": edges.KdehEdge,
+    "chroma": color.Chroma,
+    "subject-color": color.SubjectColor,
+    "surround-color": color.SurroundColor,
+    "color-edges": color.ColorEdges,
+    "fine-patterns": texture.FinePatterns,
+    "coarse-patterns": texture.CoarsePatterns,
+    "edge-layout": layout.EdgeLayout,
+    "copy-color": copies.CopyColor,
+    "copy-structure": copies.CopyStructure,
 }
 
-DEFAULT_BUILD: tuple[str, ...] = tuple(TYPES)
+TYPES: dict[str, type[Descriptor]] = {
+    **_DEFAULT,
+    "kdeh-radii": radii.KdehRadii,
+    "kdeh-rays": radii.KdehRays,
+    "objects": objects.Objects,
+}
+
+DEFAULT_BUILD: tuple[str, ...] = tuple(_DEFAULT)

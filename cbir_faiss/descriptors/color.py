@@ -1,0 +1,95 @@
+"""The color histograms of the default ranking."""
+
+import numpy as np
+
+from cbir_faiss.descriptors.base import Vector
+from cbir_faiss.descriptors.kdeh import SIGMA, hue_rows, rg_counts, tone_rows
+from cbir_faiss.descriptors.kernels import (
+    Floats,
+    Reals,
+    soft_bins,
+    soft_pairs,
+    squash,
+    squash_signed,
+    unit_sum,
+)
+from cbir_faiss.descriptors.picture import Picture
+from cbir_faiss.descriptors.planes import center_weights, halved_gradients, halved_mask
+from cbir_faiss.descriptors.relative import RelativeHistogram
+
+RG_BINS = 20
+POSSIBLE_RG = np.add.outer(np.arange(RG_BINS), np.arange(RG_BINS)) < RG_BINS  # r + g ≤ 1
+HUES, SATURATIONS, VALUES = 16, 4, 3
+VIVIDNESS = np.repeat(np.arange(SATURATIONS, dtype=np.float32) + 0.5, VALUES)
+SUBJECT_RADIUS = 0.2
+COLOR_STEPS, INTENSITY_STEPS = 7, 4
+
+
+class Chroma(RelativeHistogram):
+    """The bins of `kdeh-rg` that a color can lie in."""
+
+    @property
+    def size(self) -> int:
+        return int(POSSIBLE_RG.sum())
+
+    def counts(self, picture: Picture) -> Reals:
+        return picture.shared(rg_counts, RG_BINS, SIGMA)[POSSIBLE_RG]
+
+
+class SubjectColor(RelativeHistogram):
+    """Hue × saturation × value of the middle, favoring vivid colors that the surroundings lack."""
+
+    @property
+    def size(self) -> int:
+        return HUES * SATURATIONS * VALUES
+
+    def counts(self, picture: Picture) -> Reals:
+        middle, surround = picture.shared(_middle_and_surround)
+        counts: Reals = middle * (middle / (middle + surround + 1e-6)) ** 2 * VIVIDNESS
+        return counts
+
+
+class SurroundColor(RelativeHistogram):
+    """Hue × saturation × value near the frame."""
+
+    @property
+    def size(self) -> int:
+        return HUES * SATURATIONS * VALUES
+
+    def counts(self, picture: Picture) -> Reals:
+        return picture.shared(_middle_and_surround)[1]
+
+    def describe(self, picture: Picture) -> Vector:
+        # A mask says that the surroundings don't matter, and an even histogram favors none.
+        return super().describe(picture) if picture.mask is None else unit_sum(np.ones(self.size))
+
+
+class ColorEdges(RelativeHistogram):
+    """How red − green and yellow − blue change towards an edge's brighter side × the edge's strength."""
+
+    @property
+    def size(self) -> int:
+        return COLOR_STEPS**2 * INTENSITY_STEPS
+
+    def counts(self, picture: Picture) -> Reals:
+        dx, dy = picture.shared(halved_gradients)
+        uphill = dx * dx[0] + dy * dy[0]
+        strength = np.sqrt(uphill[0])
+        red, yellow = squash_signed(uphill[1:] / (strength + 4), 6)
+        strengths = soft_bins(squash(strength, 25), INTENSITY_STEPS)
+        if (mask := picture.shared(halved_mask)) is not None:
+            strengths *= mask.reshape(-1, 1) ** 4  # the outline's colors are half the background's
+        return soft_pairs(red, yellow, COLOR_STEPS).T @ strengths
+
+
+def _middle_and_surround(picture: Picture) -> tuple[Floats, Floats]:
+    """Return the color densities of both zones, from every second pixel of every second row."""
+    sample = Picture(picture.rgb[::2, ::2])
+    middle = center_weights(sample.rgb.shape[:2], SUBJECT_RADIUS)
+    zones = np.array([middle, np.square(np.square(1 - middle))])
+    zones /= zones.sum(axis=1, keepdims=True) + 1e-6
+    if picture.mask is not None:
+        zones *= picture.mask[::2, ::2].ravel()
+    hues = np.ascontiguousarray(hue_rows(sample, HUES, SIGMA).T)
+    inner, outer = (hues * zones[:, None]) @ tone_rows(sample, SATURATIONS, VALUES, SIGMA)
+    return inner, outer
