@@ -14,7 +14,6 @@ from cbir_faiss.descriptors.filters import Plane, smooth
 from cbir_faiss.descriptors.kernels import Indices
 from cbir_faiss.descriptors.picture import Picture, intensity
 
-
 THRESHOLD = 0.8
 # A pixel lies on a plateau unless its slope reaches both a share of the picture's steepest
 # and a few levels. X_mr is a ratio, and without this would take faint texture for edges.
@@ -55,7 +54,8 @@ class Cluster(NamedTuple):
 def falling_s(x: Plane, foot: float, shoulder: float) -> Plane:
     """Return 1 − S(x; foot, (foot + shoulder) / 2, shoulder) for x between the two."""
     offset = (x - foot) / ((shoulder - foot) or 1) - 0.5
-    return 0.5 - 2 * offset * (1 - np.abs(offset))
+    membership: Plane = 0.5 - 2 * offset * (1 - np.abs(offset))
+    return membership
 
 
 def opposite_contrasts(surface: Plane) -> Plane:
@@ -101,7 +101,8 @@ def turning_neighbors(pixels: Indices, direction: Indices, shape: tuple[int, ...
     for step in (1, stride):
         pairs = words[:-step] + words[step:]
         words = pairs[: -3 * step] + pairs[2 * step : -step] + words[4 * step :]
-    sides: NDArray[np.uint8] = words.view(np.uint8)[4 * starts + ((direction + [[1], [3]]) & 3)]
+    after_and_before = np.array([[1, 2, 3, 0], [3, 0, 1, 2]]).take(direction, axis=1)
+    sides: NDArray[np.uint8] = words.view(np.uint8)[4 * starts + after_and_before]
     return sides
 
 

@@ -68,9 +68,9 @@ def prewitt(grey: Plane) -> tuple[Gradient, Mask]:
 
 def roberts(grey: Plane) -> tuple[Gradient, Mask]:
     """Pick the pixels where Roberts's cross is strong, and turn its diagonals back to x and y."""
-    wider = extend(grey, 1)[1:, 1:]
+    wider = extend(grey, 1)[1:, 1:] * np.float32(0.5)
     falling, rising = wider[1:, 1:] - wider[:-1, :-1], wider[:-1, 1:] - wider[1:, :-1]
-    gradient = Gradient((falling + rising) / 2, (falling - rising) / 2, 1.0)
+    gradient = Gradient(falling + rising, falling - rising, 1.0)
     return gradient, strong(gradient.energy)
 
 

@@ -25,7 +25,8 @@ def channels(picture: Picture) -> NDArray[np.uint8]:
 def c1c2c3(rgb: NDArray[np.uint8]) -> Doubles:
     """Return atan2(channel, the larger of the other two) for each plane. Black is π/4, like every grey."""
     others = np.maximum(rgb[[1, 0, 0]], rgb[[2, 2, 1]])
-    return _angles().take(rgb * np.uint16(256) + others)
+    planes: Doubles = _angles().take(rgb * np.uint16(256) + others)
+    return planes
 
 
 def first_invariant(planes: Doubles) -> list[float]:
@@ -78,7 +79,7 @@ class MomentsB(Moments):
     """Set B: moments of the RGB planes, scaled to [0, 1]."""
 
     def planes(self, picture: Picture) -> Doubles:
-        return picture.shared(channels) * (1 / 255)
+        return np.multiply(picture.shared(channels), 1 / 255, dtype=np.float64)
 
 
 @cache

@@ -5,10 +5,21 @@ from functools import lru_cache
 from typing import TYPE_CHECKING
 
 import numpy as np
-from PIL import Image
+from PIL import Image, ImageFile
 
 if TYPE_CHECKING:
     from PIL.ImageCms import ImageCmsTransform
+
+
+def rescale_transparent_color(image: ImageFile.ImageFile) -> None:
+    """Bring an unloaded PNG's transparent color to eight bits: Pillow converts the pixels, but not it."""
+    if image.format != "PNG" or "transparency" not in image.info or not image.tile:
+        return
+    color, stored_as = image.info["transparency"], image.tile[0].args
+    if stored_as == "RGB;16B":
+        image.info["transparency"] = tuple(level >> 8 for level in color)
+    elif stored_as in ("L;2", "L;4"):
+        image.info["transparency"] = color * (85 if stored_as == "L;2" else 17)
 
 
 def to_eight_bits(image: Image.Image) -> Image.Image:

@@ -1,14 +1,16 @@
 """Read an image, in any form that callers have it, as the picture that a viewer shows."""
 
+import importlib
 import io
 import os
 import stat
+from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import ExifTags, Image, JpegImagePlugin, UnidentifiedImageError
+from PIL import ExifTags, Image, ImageFile, JpegImagePlugin
 
 from cbir_faiss.errors import (
     CbirError,
@@ -18,7 +20,7 @@ from cbir_faiss.errors import (
     MissingExtraError,
     import_extra,
 )
-from cbir_faiss.images.color import to_eight_bits, to_srgb
+from cbir_faiss.images.color import rescale_transparent_color, to_eight_bits, to_srgb
 
 Pixels: TypeAlias = NDArray[np.uint8]
 ImageSource: TypeAlias = str | os.PathLike[str] | bytes | bytearray | Image.Image | Pixels
@@ -28,9 +30,8 @@ MAX_BYTES = 256 * 2**20
 MAX_PIXELS = 80_000_000
 MAX_JPEG_PIXELS = 256_000_000  # a JPEG decodes at an eighth of its size
 
-# A closed list: some of Pillow's other readers start outside programs. Common ones come first,
-# because asking for a rare one makes Pillow import them all.
-FORMATS = ("PNG", "GIF", "BMP", "WEBP", "TIFF", "AVIF")
+# A closed list: some of Pillow's other readers start outside programs. Each is imported when its turn comes.
+PLUGINS = ("Png", "Gif", "Bmp", "WebP", "Tiff", "Avif")
 HEIF_BRANDS = {b"heic", b"heix", b"heim", b"heis", b"hevc", b"hevx", b"mif1", b"msf1"}
 UPRIGHT = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
@@ -66,6 +67,8 @@ def read_file(path: str | os.PathLike[str]) -> bytes:
         return Path(path).read_bytes()
     except OSError as error:
         raise ImageError(error.strerror or str(error)) from error
+    except ValueError as error:
+        raise ImageError(f"not a path: {error}") from error
 
 
 def decode(source: ImageSource, side: int, box: Box | None = None) -> Decoded:
@@ -81,8 +84,6 @@ def decode(source: ImageSource, side: int, box: Box | None = None) -> Decoded:
         raise
     except Image.DecompressionBombError as error:
         raise ImageTooLargeError(f"more pixels than the limit of {MAX_PIXELS:,}") from error
-    except UnidentifiedImageError as error:
-        raise ImageError("not a readable JPEG, PNG, WebP, TIFF, GIF, BMP, AVIF or HEIC image") from error
     except Exception as error:  # decoders raise nearly any type on damaged data
         raise ImageError(f"the image doesn't decode: {' '.join(str(error).split())}") from error
 
@@ -95,7 +96,8 @@ def _decode(source: object, side: int, box: Box | None) -> Decoded:
     # Every format shrinks by the factor that JPEG's decoder can, so that one picture gives
     # nearly the same pixels from a JPEG, a PNG or an array.
     longest = max(box[2:]) if box else max(width, height)
-    factor = next((factor for factor in (8, 4, 2) if longest // factor >= side), 1)
+    least = 2 if width * height > MAX_PIXELS else 1  # even for a small box, a huge JPEG isn't held whole
+    factor = next((factor for factor in (8, 4, 2) if longest // factor >= side), least)
     done = 1
     if image is not source and (draft := image.draft(None, (width // factor or 1, height // factor or 1))):
         done = round(width / draft[1][2])
@@ -135,25 +137,31 @@ def _open(source: object) -> Image.Image:
     if not source:
         raise ImageError("the file is empty")
     _check_bytes(len(source))
-    image: Image.Image
-    if source.startswith(b"\xff\xd8\xff"):
-        # Not through Image.open, whose process-wide pixel limit refuses 200 MP phone photos.
-        image, limit = JpegImagePlugin.JpegImageFile(io.BytesIO(source)), MAX_JPEG_PIXELS
-    else:
-        image, limit = Image.open(io.BytesIO(source), formats=_formats(bytes(source[:32]))), MAX_PIXELS
+    # Not through Image.open, whose process-wide pixel limit refuses 200 MP phone photos and warns of others.
+    image = _reader(bytes(source[:32]))(io.BytesIO(source), "")
+    limit = MAX_JPEG_PIXELS if image.format == "JPEG" else MAX_PIXELS
     if image.width * image.height > limit:
         raise ImageTooLargeError(f"{image.width} × {image.height} pixels is past the limit of {limit:,}")
+    rescale_transparent_color(image)
     return image
 
 
-def _formats(head: bytes) -> tuple[str, ...]:
-    if head[4:8] != b"ftyp" or head[8:12] not in HEIF_BRANDS or b"avif" in head:
-        return FORMATS
-    try:
-        import_extra("pillow_heif", "heic", "Reading HEIC").register_heif_opener()
-    except MissingExtraError as error:
-        raise ImageError(str(error)) from error
-    return ("HEIF",)
+def _reader(head: bytes) -> Callable[[io.BytesIO, str], ImageFile.ImageFile]:
+    """Return Pillow's reader for a file that starts with `head`."""
+    if head.startswith(b"\xff\xd8\xff"):
+        return JpegImagePlugin.JpegImageFile
+    if head[4:8] == b"ftyp" and head[8:12] in HEIF_BRANDS and b"avif" not in head:
+        try:
+            import_extra("pillow_heif", "heic", "Reading HEIC").register_heif_opener()
+        except MissingExtraError as error:
+            raise ImageError(str(error)) from error
+        return Image.OPEN["HEIF"][0]
+    for plugin in PLUGINS:
+        importlib.import_module(f"PIL.{plugin}ImagePlugin")
+        reader, accepts = Image.OPEN[plugin.upper()]
+        if accepts and accepts(head) is True:  # a string says that Pillow was built without the codec
+            return reader
+    raise ImageError("not a readable JPEG, PNG, WebP, TIFF, GIF, BMP, AVIF or HEIC image")
 
 
 def _check_bytes(size: int) -> None:
@@ -170,8 +178,10 @@ def _turn(image: Image.Image) -> Image.Transpose | None:
 
 def _crop(image: Image.Image, box: Box, width: int, height: int) -> Image.Image:
     x, y, box_width, box_height = box
-    if x + box_width > width or y + box_height > height:
-        raise InputError(f"the box {x},{y},{box_width},{box_height} leaves the {width} × {height} image.")
+    if not (0 <= x < x + box_width <= width and 0 <= y < y + box_height <= height):
+        raise InputError(
+            f"the box {x},{y},{box_width},{box_height} doesn't fit the {width} × {height} image."
+        )
     scale = max(image.size) / max(width, height)
     left, top = min(int(x * scale), image.width - 1), min(int(y * scale), image.height - 1)
     right = min(left + max(round(box_width * scale), 1), image.width)
