@@ -3,11 +3,11 @@
 WEIGHTS: dict[str, dict[str, float]] = {
     "similar": {
         "chroma": 1,
-        "subject-color": 1,
-        "surround-color": 1,
-        "color-edges": 1,
-        "fine-patterns": 1,
-        "coarse-patterns": 1,
+        "subject-color": 1.25,
+        "surround-color": 0.5,
+        "color-edges": 1.5,
+        "fine-patterns": 0.75,
+        "coarse-patterns": 1.25,
         "edge-layout": 2,
     },
     "color": {"kdeh-hsv": 2, "kdeh-rg": 1},

@@ -1,0 +1,55 @@
+"""Find the plain backdrop of a product photo, so that a query can ignore it."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cbir_faiss.descriptors.kernels import Reals
+from cbir_faiss.descriptors.picture import Picture
+
+Mask = NDArray[np.bool_]
+
+SAME = 5  # levels of 255 within which a pixel is the backdrop wherever it lies, as through a handle
+ALIKE = 18  # levels within which it is the backdrop if that connects it to the border
+LIGHTING = 48  # levels by which uneven light may move the backdrop from its median
+PLAIN_BORDER = 0.75  # the share of the border that must be backdrop; the object may touch the rest
+SMALLEST_OBJECT = 0.005  # as a share of the picture
+
+
+def without_background(picture: Picture) -> Picture:
+    """Return the picture with its object masked, or `picture` itself if it has no plain backdrop."""
+    border = ~_eroded(np.ones(picture.rgb.shape[:2], np.bool_))
+    difference = np.abs(picture.rgb - _backdrop(picture.rgb, border)).max(axis=2)
+    alike = difference <= ALIKE
+    if alike[border].mean() < PLAIN_BORDER:
+        return picture
+    backdrop = _flood(alike & border, alike) | (difference <= SAME)
+    # The outline's pixels are mixed with the backdrop, but a thin object has no others.
+    for mask in (_eroded(~backdrop), ~backdrop):
+        if mask.mean() >= SMALLEST_OBJECT:
+            return Picture(picture.rgb, mask)
+    return picture
+
+
+def _backdrop(rgb: NDArray[np.uint8], border: Mask) -> Reals:
+    """Return the backdrop's color at every pixel: a linear gradient fitted to the border."""
+    median = np.median(rgb[border], axis=0)
+    bare = border & (np.abs(rgb - median).max(axis=2) <= LIGHTING)
+    basis = np.dstack([np.ones(border.shape), *np.indices(border.shape)])
+    colors: Reals = basis @ np.linalg.lstsq(basis[bare], rgb[bare])[0]
+    return colors
+
+
+def _flood(seeds: Mask, allowed: Mask) -> Mask:
+    """Return the `allowed` pixels that are connected to a seed."""
+    while not np.array_equal(grown := _dilated(seeds, outside=False) & allowed, seeds):
+        seeds = grown
+    return seeds
+
+
+def _eroded(mask: Mask) -> Mask:
+    return ~_dilated(~mask, outside=True)
+
+
+def _dilated(mask: Mask, *, outside: bool) -> Mask:
+    wide = np.pad(mask, 1, constant_values=outside)
+    return mask | wide[:-2, 1:-1] | wide[2:, 1:-1] | wide[1:-1, :-2] | wide[1:-1, 2:]
