@@ -2,6 +2,7 @@
 
 import importlib
 from types import ModuleType
+from typing import Self
 
 
 class CbirError(Exception):
@@ -22,6 +23,10 @@ class InputError(CbirError, ValueError):
 
 class UnknownIdError(InputError):
     """No image has the id."""
+
+    @classmethod
+    def of(cls, id: object) -> Self:
+        return cls(f'no image with the id "{id}" in this index.')
 
 
 class StorageError(CbirError):

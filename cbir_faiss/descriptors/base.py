@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Sequence
-from typing import ClassVar, Literal, TypeAlias
+from typing import ClassVar, Literal, Self, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -40,6 +40,10 @@ class Descriptor(BaseModel):
     def pieces(self) -> int:
         """For `best-pair`: how many equal-length histograms lie end to end. Unused ones are all zero."""
         return 1
+
+    def pinned(self) -> Self:
+        """Return the descriptor with every option that could drift, such as a model's revision, fixed."""
+        return self
 
     @abstractmethod
     def describe(self, picture: Picture) -> Vector:

@@ -1,0 +1,1 @@
+"""From folders and files to changes of an index."""

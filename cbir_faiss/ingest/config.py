@@ -1,0 +1,70 @@
+"""Which descriptors an index holds."""
+
+import os
+import tomllib
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, TypeAlias
+
+from cbir_faiss.descriptors.presets import WEIGHTS
+from cbir_faiss.errors import InputError
+from cbir_faiss.features.spec import Spec
+from cbir_faiss.models import Config, parse
+
+ConfigSource: TypeAlias = str | os.PathLike[str] | Mapping[str, Any] | Config
+
+
+def choose_specs(
+    held: Mapping[str, Spec], names: Sequence[str] | None, config: ConfigSource | None
+) -> dict[str, Spec]:
+    """Return what the index should hold. `names` add to what it has; a config lists it all."""
+    if names is not None and config is not None:
+        raise InputError("give descriptors or a config, not both: a config lists all that the index holds.")
+    if config is not None:
+        # Supplied vectors can't be made again, so no config drops them.
+        supplied = {name: spec for name, spec in held.items() if spec.supplied}
+        specs = _configured(config)
+        if clash := sorted(specs.keys() & supplied):
+            raise InputError(
+                f'"{clash[0]}" names vectors that were added to this index. Choose another name.'
+            )
+        return in_row_order(specs | supplied)
+    if isinstance(names, str):
+        names = [name.strip() for name in names.split(",") if name.strip()]
+    if names is None and not held:
+        from cbir_faiss.descriptors.registry import DEFAULT_BUILD
+
+        names = DEFAULT_BUILD
+    specs = {name: Spec.of(spec.type, spec.options) if spec.outdated else spec for name, spec in held.items()}
+    specs |= {name: Spec.of(name, {}, f"{name}: ") for name in names or () if name not in held}
+    if not specs:
+        raise InputError("an index needs at least one descriptor.")
+    return in_row_order(specs)
+
+
+def in_row_order(specs: Mapping[str, Spec]) -> dict[str, Spec]:
+    """Put the default preset's histograms side by side, so that a search reads them in one piece."""
+    order = sorted(
+        specs, key=lambda name: (name not in WEIGHTS["similar"], specs[name].metric != "intersection")
+    )
+    return {name: specs[name] for name in order}
+
+
+def _configured(source: ConfigSource) -> dict[str, Spec]:
+    context = "config: "
+    if isinstance(source, str | os.PathLike):
+        context = f"{os.fspath(source)}: "
+        try:
+            source = tomllib.loads(Path(source).read_text("utf-8-sig"))
+        except OSError as error:
+            raise InputError(f"{context}{error.strerror}.") from error
+        except UnicodeError as error:
+            raise InputError(f"{context}a TOML file must be saved as UTF-8.") from error
+        except tomllib.TOMLDecodeError as error:
+            raise InputError(f"{context}not valid TOML: {error}.") from error
+    config = parse(Config, source, context)
+    specs = {}
+    for name, options in config.descriptors.items():
+        options = ({} if config.working_size is None else {"working_size": config.working_size}) | options
+        specs[name] = Spec.of(str(options.pop("type", name)), options, f"{context}descriptors.{name}.")
+    return specs

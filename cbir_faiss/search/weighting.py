@@ -1,0 +1,183 @@
+"""True distances: each descriptor's, and their weighted mean."""
+
+from collections.abc import Mapping
+from functools import lru_cache
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cbir_faiss.errors import InputError
+from cbir_faiss.features.layout import FULL, Column, Layout, Rows, Run, split
+from cbir_faiss.search.collection import Collection, Slots, batches
+
+Doubles: TypeAlias = NDArray[np.float64]
+Floats: TypeAlias = NDArray[np.float32]
+
+CACHE_WORDS = 200_000  # rows are compared in blocks that fit the processor's cache
+WHOLE_SIZE = 32
+
+
+def is_whole(column: Column) -> bool:
+    """Whether FAISS holds this column unreduced, as it does moments."""
+    return column.metric == "euclidean" and column.size <= WHOLE_SIZE
+
+
+def is_reduced(column: Column) -> bool:
+    """Whether FAISS holds this column in reduced form, as it does histograms."""
+    return column.metric != "best-pair" and not is_whole(column)
+
+
+class _Terms(NamedTuple):
+    """What is the same for all weightings of one set of descriptors."""
+
+    runs: list[Run]
+    others: list[Column]
+    columns: list[Column]
+    names: tuple[str, ...]
+    reduced: tuple[bool, ...]
+    words: int
+
+
+@lru_cache(maxsize=512)
+def _terms(layout: Layout, plain: tuple[str, ...], by_component: tuple[str, ...]) -> _Terms:
+    runs, others = split(layout, plain)
+    others = others + [layout.column(name) for name in by_component]
+    columns = [column for run in runs for column in run.columns] + others
+    return _Terms(
+        runs,
+        others,
+        columns,
+        tuple(column.name for column in columns),
+        tuple(is_reduced(column) and column.name in plain for column in columns),
+        sum(column.stop - column.start for column in columns),
+    )
+
+
+class Weighting:
+    """A query's weights, checked against a layout. Arrays follow the order of `names`."""
+
+    def __init__(
+        self,
+        layout: Layout,
+        weights: Mapping[str, float | list[float]],
+        components: Mapping[str, Doubles] | None = None,
+    ) -> None:
+        self.layout = layout
+        self.components = dict(components or {})
+        self.weights: dict[str, float] = {}
+        useful = False
+        for name, weight in weights.items():
+            column = layout.column(name)
+            if isinstance(weight, list):
+                self.components[name] = _components(column, weight)
+                self.weights[name] = 1.0
+                useful = useful or any(weight)
+            elif weight:
+                self.weights[name] = weight
+                useful = True
+        if not useful:
+            raise InputError("every weight is zero: give at least one descriptor a positive weight.")
+        plain = tuple([name for name in self.weights if name not in self.components])
+        by_component = tuple([name for name in self.weights if name in self.components])
+        self._terms = _terms(layout, plain, by_component)
+        self.columns, self.names, self.reduced, self.words = self._terms[2:]
+        total = sum(self.weights.values())
+        self.shares = np.array([self.weights[name] / total for name in self.names])
+
+    def measure(self, collection: Collection, query: Rows, slots: Slots) -> Doubles:
+        """Return each descriptor's distance from the query row, with shape (slots, names)."""
+        block = max(CACHE_WORDS // self.words, 32)
+        if len(slots) <= block * 1.5:
+            return self._measure(collection, query, slots)
+        return np.concatenate([self._measure(collection, query, some) for some in batches(slots, block)])
+
+    def _measure(self, collection: Collection, query: Rows, slots: Slots) -> Doubles:
+        parts = []
+        for start, stop, _, offsets, _ in self._terms.runs:
+            bins = collection.read(slots, start, stop)
+            np.minimum(bins, query[start:stop], out=bins)
+            parts.append((FULL - np.add.reduceat(bins, offsets, axis=1, dtype=np.uint16)) / FULL)
+        for column in self._terms.others:
+            words = collection.read(slots, column.start, column.stop)
+            parts.append(
+                distances(column, words, column.of(query), self.components.get(column.name))[:, None]
+            )
+        return parts[0] if len(parts) == 1 else np.concatenate(parts, axis=1)
+
+    def mean(self, parts: Doubles) -> Doubles:
+        # Not a matrix product, which can round equal rows differently and so break ties.
+        means: Doubles = np.einsum("ij,j->i", parts, self.shares)
+        return means
+
+    def only(self, name: str) -> "Weighting":
+        return Weighting(self.layout, {name: 1.0}, self.components)
+
+    def points(self, rows: Rows) -> Floats:
+        """Return a point for each row, such that Euclidean distance roughly follows the weighted distance.
+
+        All pairs of points then cost one matrix product.
+        """
+        points = np.empty(
+            (len(rows), sum(column.size // column.pieces for column in self.columns)), np.float32
+        )
+        start = 0
+        for column, share in zip(self.columns, self.shares.tolist(), strict=True):
+            part = points[:, start : start + column.size // column.pieces]
+            start += part.shape[1]
+            scale = share**2 if column.metric == "euclidean" else share / 2
+            scale = np.float32(scale * self.components.get(column.name, 1.0))
+            if column.metric == "intersection":
+                np.sqrt(np.multiply(column.of(rows), scale / np.float32(FULL), out=part), out=part)
+            else:
+                np.multiply(coordinates(column, column.of(rows)), np.sqrt(scale), out=part)
+        return points
+
+
+def _components(column: Column, weights: list[float]) -> Doubles:
+    if column.metric == "best-pair":
+        raise InputError(f'"{column.name}" takes one weight, not a list.')
+    if len(weights) != column.size:
+        raise InputError(
+            f'"{column.name}" has {column.size} components, but {len(weights)} weights were given.'
+        )
+    return np.array(weights)
+
+
+def distances(column: Column, words: Rows, query: Rows, components: Doubles | None = None) -> Doubles:
+    """Return one descriptor's distance between each row of `words` and the query's words."""
+    result: Doubles
+    if column.metric == "best-pair":
+        pieces = column.unpack(words).reshape(len(words), column.pieces, 1, column.size // column.pieces)
+        wanted = column.unpack(query).reshape(column.pieces, -1)
+        apart = np.abs(pieces - wanted[wanted.any(axis=1)]).sum(axis=3, dtype=np.float64) / 2
+        result = np.where(pieces.any(axis=3), apart, 1).min(axis=(1, 2), initial=1)
+        return result
+    weights = np.ones(column.size) if components is None else components
+    if column.metric == "intersection":
+        result = np.einsum(
+            "ij,j->i", np.maximum(words, query) - np.minimum(words, query), weights / (2 * FULL)
+        )
+        return result
+    differences = np.subtract(column.unpack(words), column.unpack(query), dtype=np.float64)
+    result = np.einsum("ij,j->i", np.square(differences, out=differences), weights)
+    # Cosine vectors have length 1, so half their squared distance is 1 − cosine.
+    return np.sqrt(result) if column.metric == "euclidean" else result / 2
+
+
+def coordinates(column: Column, words: Rows) -> Floats:
+    """Return the vectors in a space where Euclidean distance follows the column's own."""
+    values = column.unpack(words)
+    if column.metric == "best-pair":
+        values = values.reshape(len(values), column.pieces, -1).sum(axis=1)
+        values /= values.sum(axis=1, keepdims=True).clip(1e-9)
+    return np.sqrt(values) if column.metric in ("intersection", "best-pair") else values
+
+
+def squared_distances(left: Floats, right: Floats) -> Floats:
+    """Return the squared Euclidean distance of every pair of points."""
+    products = left @ right.T
+    products *= -2
+    products += np.einsum("ij,ij->i", left, left)[:, None]
+    products += np.einsum("ij,ij->i", right, right)
+    return np.maximum(products, 0, out=products)

@@ -1,0 +1,61 @@
+"""The FAISS index of one short Euclidean descriptor, such as a set of moments. Its answers are exact."""
+
+from collections.abc import Mapping
+from typing import Self
+
+import faiss
+import numpy as np
+
+from cbir_faiss.features.layout import Column, Rows
+from cbir_faiss.search.rescaling import lift, rescale
+from cbir_faiss.search.weighting import Doubles, Floats
+
+# Float32 rounding moves a result by less than this share of Σ w(x² + q²), for up to 32 components.
+ROUNDING = 2e-5
+
+
+class WholeIndex:
+    def __init__(self, column: Column, center: Floats, index: faiss.IndexFlatIP) -> None:
+        self._column = column
+        self._center = center
+        self._index = index
+
+    @classmethod
+    def train(cls, column: Column, sample: Rows) -> Self:
+        # Centered: in float32, x² − 2qx loses small differences. By the median, as dark images lie far out.
+        center = np.median(column.unpack(column.of(sample)), axis=0)
+        return cls(column, center, faiss.IndexFlatIP(2 * column.size))
+
+    @classmethod
+    def load(cls, column: Column, arrays: Mapping[str, np.ndarray]) -> Self:
+        return cls(column, arrays["center"].copy(), faiss.deserialize_index(arrays["index"]))
+
+    def arrays(self) -> dict[str, np.ndarray]:
+        return {"center": self._center, "index": faiss.serialize_index(self._index)}
+
+    def __len__(self) -> int:
+        return int(self._index.ntotal)
+
+    def add(self, rows: Rows) -> None:
+        self._index.add(lift(self._points(rows)))
+
+    def lower_bounds(self, query: Rows, components: Doubles | None, count: int) -> Floats:
+        """Return at most the distance of each of the first `count` rows; 0 for those not yet added."""
+        point = self._points(query)
+        largest = 1.0 if components is None else components.max() or 1.0
+        weights = np.ones(len(point)) if components is None else components / largest
+        # Shrinking both squared terms leaves room for the rounding, however far out a row lies.
+        rescaled = -rescale(point, weights)
+        rescaled[1::2] *= 1 - ROUNDING
+        bounds = np.zeros(count, np.float32)
+        known = bounds[: len(self)]
+        pointers = faiss.swig_ptr(known), faiss.swig_ptr(rescaled), self._index.get_xb()
+        faiss.fvec_inner_products_ny(*pointers, len(rescaled), len(known))
+        known += np.float32(weights @ np.square(point) * (1 - ROUNDING))
+        np.sqrt(known.clip(0, np.inf, out=known), out=known)
+        if largest != 1:
+            known *= np.float32(largest**0.5)
+        return bounds
+
+    def _points(self, rows: Rows) -> Floats:
+        return self._column.unpack(self._column.of(rows)) - self._center

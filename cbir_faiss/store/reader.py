@@ -1,0 +1,156 @@
+"""A snapshot with a read transaction on the same commit: the collection that a query sees."""
+
+import os
+import sqlite3
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from cbir_faiss.errors import DamagedIndexError, ImageError, UnknownIdError
+from cbir_faiss.features.layout import Rows
+from cbir_faiss.models import Where
+from cbir_faiss.search.collection import Collection, Label, Selection, Slots
+from cbir_faiss.store import catalog, filters
+from cbir_faiss.store.entry import Copy, File, checksum, digest
+from cbir_faiss.store.snapshot import LocalSelection, Snapshot
+
+CACHED_LABELS = 100_000
+CACHED_SELECTIONS = 16
+
+
+class Reader(Collection):
+    def __init__(self, snapshot: Snapshot, connection: sqlite3.Connection) -> None:
+        self.snapshot, self.connection = snapshot, connection
+        self.layout = snapshot.layout
+        self.saved_presets = snapshot.state.presets
+        self.missing = snapshot.state.missing
+        self.total = snapshot.state.total
+
+    def find(self, ids: Sequence[str]) -> Slots:
+        slots = []
+        for id in ids:
+            slot = look_up(self.connection, "slot", id)[0]
+            if self._labels([slot])[0].id != id:
+                raise altered(self.snapshot.folder, id)
+            slots.append(slot)
+        return np.array(slots, np.int64)
+
+    def select(self, where: Where | None = None, names: Sequence[str] = ()) -> Selection:
+        gaps = sorted(self.missing.keys() & names) if self.missing else []
+        if not where and not gaps:
+            return self.snapshot.everything
+        key, cache = repr((where, gaps)), self.snapshot.selections
+        selection = cache.get(key)
+        if selection is None:
+            if len(cache) >= CACHED_SELECTIONS:
+                cache.clear()
+            selection = cache[key] = self._select(where or {}, gaps)
+        return selection
+
+    def _select(self, where: Where, gaps: list[str]) -> LocalSelection:
+        notes = filters.check(where, self.connection.execute)
+        mask = self.snapshot.live.copy()
+        for key, condition in where.items():
+            mask &= self._mask(filters.matching(key, condition))
+        for name in gaps:
+            mask &= ~self._mask(filters.lacking(name))
+        return LocalSelection(mask, self.snapshot.derived, notes)
+
+    def _mask(self, select: filters.Select) -> np.ndarray:
+        mask = np.zeros(len(self.snapshot.live), bool)
+        try:
+            mask[catalog.slots_of(self.connection, *select)] = True
+        except (IndexError, ValueError, TypeError):
+            raise catalog.damaged(self.snapshot.folder, "its metadata is altered") from None
+        return mask
+
+    def read(self, slots: Slots, start: int = 0, stop: int | None = None) -> Rows:
+        return self.snapshot.rows[slots, start:stop]
+
+    def labels(self, slots: Slots) -> list[Label]:
+        return self._labels(slots.tolist())
+
+    def _labels(self, slots: list[int]) -> list[Label]:
+        cache = self.snapshot.labels
+        try:
+            return [cache[slot] for slot in slots]
+        except KeyError:
+            found = {slot: cache.get(slot) for slot in slots}
+        if len(cache) > CACHED_LABELS:
+            cache.clear()
+        wanted = [slot for slot, label in found.items() if label is None]
+        rows = self.snapshot.rows
+        for record in self.connection.execute(
+            f"SELECT {catalog.LABEL}, slot, checksum FROM json_each(?) CROSS JOIN images ON slot = value",
+            [str(wanted)],
+        ):
+            label, slot = Label._make(record[:4]), record[4]
+            # Every hit passes here once, so damage gives an error, never a wrong hit.
+            if not 0 <= slot < len(rows) or checksum(label, rows[slot]) != record[5]:
+                raise altered(self.snapshot.folder, label.id)
+            found[slot] = cache[slot] = label
+        labels = [label for slot in slots if (label := found[slot])]
+        if len(labels) < len(slots):
+            raise catalog.damaged(self.snapshot.folder, "its catalog lacks an image")
+        return labels
+
+    def ids(self, offset: int, limit: int) -> list[str]:
+        select = "SELECT id FROM images ORDER BY id LIMIT ? OFFSET ?"
+        return [id for (id,) in self.connection.execute(select, (limit, offset))]
+
+    def checksums(self) -> Iterator[tuple[int, int]]:
+        """Yield each image's slot and checksum."""
+        return self.connection.execute("SELECT slot, checksum FROM images ORDER BY slot")
+
+    def thumbnail(self, id: str) -> bytes:
+        from cbir_faiss.images.thumbnails import make_thumbnail
+
+        origin = read_origin(self.connection, self.snapshot.folder, id)
+        return origin.thumbnail if isinstance(origin, Copy) else make_thumbnail(self._content(origin))
+
+    def _content(self, file: File) -> bytes:
+        from cbir_faiss.images.decode import read_file
+
+        cause = "its file has changed since it was indexed"
+        for place in self.snapshot.state.places(file.prefix, self.snapshot.folder):
+            try:
+                content = read_file(place / os.fsdecode(file.path))
+            except ImageError as error:
+                cause = f"its file can't be read ({error})"
+                continue
+            if digest(content) == file.digest:
+                return content
+        raise ImageError(f"no picture of this image: {cause}. Run build again.")
+
+
+def look_up(connection: sqlite3.Connection, columns: str, id: str) -> Any:
+    try:
+        record = connection.execute(f"SELECT {columns} FROM images WHERE id = ?", [id]).fetchone()
+    except (UnicodeEncodeError, sqlite3.ProgrammingError):  # not text, so no image has it
+        record = None
+    if record is None:
+        raise UnknownIdError.of(id)
+    return record
+
+
+def read_origin(connection: sqlite3.Connection, folder: Path, id: str) -> File | Copy:
+    file = File(*look_up(connection, catalog.FILE, id))
+    if file.prefix is not None:
+        return file
+    record = connection.execute("SELECT thumbnail, working, digest FROM copies WHERE id = ?", [id]).fetchone()
+    if (
+        record is None
+        or not all(isinstance(blob, bytes) for blob in record)
+        or digest(record[0] + record[1]) != record[2]
+    ):
+        raise altered(folder, id)
+    return Copy(*record[:2])
+
+
+def altered(folder: Path, id: str) -> DamagedIndexError:
+    return DamagedIndexError(
+        f'the index at {folder} is damaged: the entry of "{id}" is altered. '
+        "Run verify to list such entries, then remove them and build or add them again."
+    )
