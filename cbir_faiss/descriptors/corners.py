@@ -39,7 +39,7 @@ class FuzzyEdges(NamedTuple):
     """Positions in the flattened picture."""
     membership: Plane
     """μ_d, in [0, 1]."""
-    direction: Indices
+    direction: NDArray[np.uint8]
     """The gradient's direction, in steps of 45° from 0 to 3."""
 
 
@@ -76,22 +76,32 @@ def contrast_ratio(contrasts: Plane) -> Plane:
     return least
 
 
+def steepest(contrasts: Plane) -> tuple[Plane, NDArray[np.uint8]]:
+    """Return the largest of the four contrasts and which it is, as max and argmax do more slowly."""
+    straight, diagonal = contrasts[::2], contrasts[1::2] * np.float32(0.5**0.5)  # those lie farther apart
+    (first, second), (first_is_odd, second_is_odd) = np.maximum(straight, diagonal), diagonal > straight
+    is_second = second > first
+    is_odd = (is_second & second_is_odd) | (~is_second & first_is_odd)
+    return np.maximum(first, second), np.uint8(2) * is_second.view(np.uint8) + is_odd.view(np.uint8)
+
+
 def fuzzy_edges(picture: Picture) -> FuzzyEdges:
     """Return the candidates for edges, and how much of an edge each is."""
     contrasts = opposite_contrasts(smooth(picture.shared(intensity))).reshape(4, -1)
     ratio = contrast_ratio(contrasts)
-    contrasts[1::2] *= np.float32(0.5**0.5)  # diagonal neighbors lie farther apart
-    slope = contrasts.max(axis=0)
+    slope, direction = steepest(contrasts)
     if picture.mask is not None:
         slope *= picture.mask.ravel()
     pixels = np.flatnonzero(slope >= max(LEAST_SHARE * slope.max(), LEAST_CONTRAST))
-    membership = falling_s(ratio[pixels], ratio.min(), ratio.max())
-    return FuzzyEdges(pixels, membership, contrasts.take(pixels, axis=1).argmax(axis=0))
+    membership = falling_s(ratio.take(pixels), ratio.min(), ratio.max())
+    return FuzzyEdges(pixels, membership, direction.take(pixels))
 
 
-def turning_neighbors(pixels: Indices, direction: Indices, shape: tuple[int, ...]) -> NDArray[np.uint8]:
-    """Return n_f and n_b: how many of the pixels in each one's 5×5 window point 45° after and before it."""
-    height, width = shape
+def turning_neighbors(
+    pixels: Indices, direction: NDArray[np.uint8], shape: tuple[int, ...]
+) -> NDArray[np.uint8]:
+    """Return n_f and n_b: how many edges in each one's 5×5 window point 45° after it, and 45° before."""
+    (pixels, _, direction), (height, width) = edges, shape
     stride = width + 4
     starts = pixels + 4 * (pixels // width)  # where each window starts, in a plane with a margin of 2
     # A byte for each direction, so that one sum of 32-bit words counts all four.
@@ -101,8 +111,8 @@ def turning_neighbors(pixels: Indices, direction: Indices, shape: tuple[int, ...
     for step in (1, stride):
         pairs = words[:-step] + words[step:]
         words = pairs[: -3 * step] + pairs[2 * step : -step] + words[4 * step :]
-    after_and_before = np.array([[1, 2, 3, 0], [3, 0, 1, 2]]).take(direction, axis=1)
-    sides: NDArray[np.uint8] = words.view(np.uint8)[4 * starts + after_and_before]
+    after_and_before = (direction + np.array([[1], [3]], np.uint8)) & 3
+    sides: NDArray[np.uint8] = words.view(np.uint8).take(4 * starts + after_and_before)
     return sides
 
 
@@ -117,7 +127,7 @@ def corner_signature(picture: Picture, threshold: float) -> NDArray[np.uint8]:
     edges = picture.shared(fuzzy_edges)
     shape = picture.rgb.shape[:2]
     # Every candidate counts as a neighbor: along a side at 22.5° to the grid, μ_d stays under 0.7.
-    forward, backward = connectedness(turning_neighbors(edges.pixels, edges.direction, shape))
+    forward, backward = connectedness(turning_neighbors(edges, shape))
     is_corner = (edges.membership >= threshold) & (forward >= HIGH) & (backward >= HIGH)
     grades = np.zeros(shape, np.uint8)
     grades.ravel()[edges.pixels] = is_corner * (

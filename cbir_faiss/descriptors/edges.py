@@ -9,9 +9,10 @@ import numpy as np
 from pydantic import Field
 
 from cbir_faiss.descriptors.base import Histogram, Vector
-from cbir_faiss.descriptors.filters import Mask, Plane, extend, smooth
+from cbir_faiss.descriptors.filters import Mask, Plane, smooth
 from cbir_faiss.descriptors.kernels import Floats, Indices, KernelTable, Reals, spread, unit_sum
 from cbir_faiss.descriptors.picture import Picture, intensity
+from cbir_faiss.descriptors.planes import padded
 
 Operator: TypeAlias = Literal["sobel", "prewitt", "roberts", "canny", "laplacian", "zero-crossing"]
 
@@ -39,7 +40,7 @@ class Gradient:
 
 def central_gradient(grey: Plane, middle: int) -> Gradient:
     """Return central differences, averaged across by the weights (1, `middle`, 1)."""
-    wider = extend(grey, 1) * np.float32(1 / (2 * (2 + middle)))
+    wider = padded(grey, 1) * np.float32(1 / (2 * (2 + middle)))
     across, down = wider[:, 2:] - wider[:, :-2], wider[2:] - wider[:-2]
     return Gradient(
         across[:-2] + across[2:] + middle * across[1:-1],
@@ -68,7 +69,7 @@ def prewitt(grey: Plane) -> tuple[Gradient, Mask]:
 
 def roberts(grey: Plane) -> tuple[Gradient, Mask]:
     """Pick the pixels where Roberts's cross is strong, and turn its diagonals back to x and y."""
-    wider = extend(grey, 1)[1:, 1:] * np.float32(0.5)
+    wider = padded(grey, 1)[1:, 1:] * np.float32(0.5)
     falling, rising = wider[1:, 1:] - wider[:-1, :-1], wider[:-1, 1:] - wider[1:, :-1]
     gradient = Gradient(falling + rising, falling - rising, 1.0)
     return gradient, strong(gradient.energy)
@@ -87,13 +88,13 @@ def canny(grey: Plane) -> tuple[Gradient, Mask]:
 
 def laplacian(grey: Plane) -> tuple[Gradient, Mask]:
     """Pick the pixels where the Laplacian is strong."""
-    return central_gradient(grey, 2), strong(_curvature(extend(grey, 1)) ** 2)
+    return central_gradient(grey, 2), strong(_curvature(padded(grey, 1)) ** 2)
 
 
 def zero_crossing(grey: Plane) -> tuple[Gradient, Mask]:
     """Pick the strong slopes where the Laplacian of Gaussian has a neighbor of the other sign."""
     gradient = central_gradient(grey, 2)
-    signs = extend(_curvature(smooth(grey)) > 0, 1)
+    signs = padded(_curvature(smooth(grey)), 1) > 0
     crossing = (signs[1:-1, 2:] != signs[1:-1, :-2]) | (signs[2:, 1:-1] != signs[:-2, 1:-1])
     return gradient, crossing & strong(gradient.energy)
 

@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from functools import cache, lru_cache
-from typing import Literal, TypeAlias
+from typing import Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,11 +10,10 @@ from pydantic import Field
 
 from cbir_faiss.descriptors.base import Descriptor, Metric, Vector
 from cbir_faiss.descriptors.corners import THRESHOLD, corner_signature
+from cbir_faiss.descriptors.filters import Plane
 from cbir_faiss.descriptors.picture import Picture
 
-Doubles: TypeAlias = NDArray[np.float64]
-
-LOG_FLOOR = 1e-3  # φ is 0 for an empty plane, and at least about 0.1 for a solid shape
+LOG_FLOOR = 1e-3  # φ is 0 for an empty plane, and at least 0.1 for a solid shape
 
 
 def channels(picture: Picture) -> NDArray[np.uint8]:
@@ -22,21 +21,20 @@ def channels(picture: Picture) -> NDArray[np.uint8]:
     return np.ascontiguousarray(picture.rgb.transpose(2, 0, 1))
 
 
-def c1c2c3(rgb: NDArray[np.uint8]) -> Doubles:
+def c1c2c3(rgb: NDArray[np.uint8]) -> Plane:
     """Return atan2(channel, the larger of the other two) for each plane. Black is π/4, like every grey."""
     others = np.maximum(rgb[[1, 0, 0]], rgb[[2, 2, 1]])
-    planes: Doubles = _angles().take(rgb * np.uint16(256) + others)
+    planes: Plane = _angles().take(rgb * np.uint16(256) + others)
     return planes
 
 
-def first_invariant(planes: Doubles) -> list[float]:
+def first_invariant(planes: Plane) -> list[float]:
     """Return φ = η20 + η02 for each non-negative plane of a stack, or 0 for one that is all zero."""
     _, height, width = planes.shape
-    moments = _powers(height) @ planes @ _powers(width).T
-    return [
-        max(m20 + m02 - (m10**2 + m01**2) / m00, 0) / m00**2 if m00 else 0.0
-        for (m00, m10, m20), (m01, _, _), (m02, _, _) in moments.tolist()
-    ]
+    # μ20 needs only the sums of columns, and μ02 those of rows. From there on it takes doubles:
+    # in float32, m20 − m10² / m00 would lose a small shape far from the origin.
+    columns, rows = np.ones(height, np.float32) @ planes, planes @ np.ones(width, np.float32)
+    return [eta20 + eta02 for eta20, eta02 in zip(_eta(columns), _eta(rows), strict=True)]
 
 
 class Moments(Descriptor):
@@ -55,14 +53,13 @@ class Moments(Descriptor):
         return "euclidean"
 
     @abstractmethod
-    def planes(self, picture: Picture) -> Doubles:
+    def planes(self, picture: Picture) -> Plane:
         """Return the three color planes, with shape (3, height, width)."""
 
     def describe(self, picture: Picture) -> Vector:
         planes = self.planes(picture)
-        corners = np.flatnonzero(picture.shared(corner_signature, self.threshold) > 0)
-        on_corners = np.full(planes.shape, float(self.background))
-        on_corners.reshape(3, -1)[:, corners] = planes.reshape(3, -1)[:, corners]
+        corners, elsewhere = picture.shared(_corner_stencil, self.threshold, self.background)
+        on_corners = planes * corners + elsewhere
         whole = planes if picture.mask is None else planes * picture.mask
         features = np.array(first_invariant(whole) + first_invariant(on_corners), np.float32)
         return np.log(np.maximum(features, LOG_FLOOR)) if self.log else features
@@ -71,26 +68,38 @@ class Moments(Descriptor):
 class MomentsA(Moments):
     """Set A: moments of the c1c2c3 planes, which discount shading."""
 
-    def planes(self, picture: Picture) -> Doubles:
+    def planes(self, picture: Picture) -> Plane:
         return c1c2c3(picture.shared(channels))
 
 
 class MomentsB(Moments):
     """Set B: moments of the RGB planes, scaled to [0, 1]."""
 
-    def planes(self, picture: Picture) -> Doubles:
-        return np.multiply(picture.shared(channels), 1 / 255, dtype=np.float64)
+    def planes(self, picture: Picture) -> Plane:
+        return picture.shared(channels).astype(np.float32) * np.float32(1 / 255)
+
+
+def _corner_stencil(picture: Picture, threshold: float, background: int) -> tuple[Plane, Plane]:
+    """Return 1 on the corners, and the background off them: a product and a sum cost less than np.where."""
+    corners = (corner_signature(picture, threshold) > 0).astype(np.float32)
+    return corners, np.float32(background) * (1 - corners)
+
+
+def _eta(profiles: Plane) -> list[float]:
+    """Return the normalized central moment of order 2 of each row."""
+    moments = profiles.astype(np.float64) @ _powers(profiles.shape[1])
+    return [max(m2 - m1**2 / m0, 0) / m0**2 if m0 else 0.0 for m0, m1, m2 in moments.tolist()]
 
 
 @cache
-def _angles() -> Doubles:
-    levels = np.arange(256.0)
-    angles: Doubles = np.arctan2(levels[:, None], levels)
+def _angles() -> Plane:
+    levels = np.arange(256, dtype=np.float32)
+    angles: Plane = np.arctan2(levels[:, None], levels)
     angles[0, 0] = np.pi / 4
     return angles.ravel()
 
 
 @lru_cache(maxsize=256)
-def _powers(length: int) -> Doubles:
-    """Return x⁰, x¹ and x² as rows."""
-    return np.arange(length, dtype=np.float64) ** np.arange(3)[:, None]
+def _powers(length: int) -> NDArray[np.float64]:
+    """Return x⁰, x¹ and x² as columns."""
+    return np.vander(np.arange(length, dtype=np.float64), 3, increasing=True)
