@@ -97,9 +97,7 @@ def fuzzy_edges(picture: Picture) -> FuzzyEdges:
     return FuzzyEdges(pixels, membership, direction.take(pixels))
 
 
-def turning_neighbors(
-    pixels: Indices, direction: NDArray[np.uint8], shape: tuple[int, ...]
-) -> NDArray[np.uint8]:
+def turning_neighbors(edges: FuzzyEdges, shape: tuple[int, ...]) -> NDArray[np.uint8]:
     """Return n_f and n_b: how many edges in each one's 5×5 window point 45° after it, and 45° before."""
     (pixels, _, direction), (height, width) = edges, shape
     stride = width + 4
