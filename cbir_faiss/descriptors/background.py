@@ -3,16 +3,16 @@
 import numpy as np
 from numpy.typing import NDArray
 
+from cbir_faiss.descriptors.filters import Mask
 from cbir_faiss.descriptors.kernels import Reals
 from cbir_faiss.descriptors.picture import Picture
-
-Mask = NDArray[np.bool_]
 
 SAME = 5  # levels of 255 within which a pixel is the backdrop wherever it lies, as through a handle
 ALIKE = 18  # levels within which it is the backdrop if that connects it to the border
 LIGHTING = 48  # levels by which uneven light may move the backdrop from its median
 PLAIN_BORDER = 0.75  # the share of the border that must be backdrop; the object may touch the rest
-SMALLEST_OBJECT = 0.005  # as a share of the picture
+SMALLEST_BACKDROP = 0.18  # as a share of the picture: less is only a frame around a photo
+SMALLEST_OBJECT = 0.005
 
 
 def without_background(picture: Picture) -> Picture:
@@ -22,7 +22,10 @@ def without_background(picture: Picture) -> Picture:
     alike = difference <= ALIKE
     if alike[border].mean() < PLAIN_BORDER:
         return picture
-    backdrop = _flood(alike & border, alike) | (difference <= SAME)
+    outside = _flood(alike & border, alike)
+    if outside.mean() < SMALLEST_BACKDROP:
+        return picture
+    backdrop = outside | (difference <= SAME)
     # The outline's pixels are mixed with the backdrop, but a thin object has no others.
     for mask in (_eroded(~backdrop), ~backdrop):
         if mask.mean() >= SMALLEST_OBJECT:

@@ -1,14 +1,16 @@
 """The color histograms of the default ranking."""
 
+import math
+
 import numpy as np
 
 from cbir_faiss.descriptors.base import Vector
-from cbir_faiss.descriptors.kdeh import SIGMA, hue_rows, rg_counts, tone_rows
+from cbir_faiss.descriptors.kdeh import HSV_BINS, RG_BINS, SIGMA, hue_rows, rg_counts, tone_rows
 from cbir_faiss.descriptors.kernels import (
     Floats,
     Reals,
-    soft_bins,
-    soft_pairs,
+    soft_cells,
+    soft_histogram,
     squash,
     squash_signed,
     unit_sum,
@@ -17,12 +19,11 @@ from cbir_faiss.descriptors.picture import Picture
 from cbir_faiss.descriptors.planes import center_weights, halved_gradients, halved_mask
 from cbir_faiss.descriptors.relative import RelativeHistogram
 
-RG_BINS = 20
 POSSIBLE_RG = np.add.outer(np.arange(RG_BINS), np.arange(RG_BINS)) < RG_BINS  # r + g ≤ 1
-HUES, SATURATIONS, VALUES = 16, 4, 3
-VIVIDNESS = np.repeat(np.arange(SATURATIONS, dtype=np.float32) + 0.5, VALUES)
+HUES, SATURATIONS, VALUES = *HSV_BINS[:2], 3
+VIVIDNESS = np.arange(SATURATIONS, dtype=np.float32)[:, None] + 0.5
 SUBJECT_RADIUS = 0.2
-COLOR_STEPS, INTENSITY_STEPS = 7, 4
+EDGE_BINS = (7, 7, 4)
 
 
 class Chroma(RelativeHistogram):
@@ -69,17 +70,16 @@ class ColorEdges(RelativeHistogram):
 
     @property
     def size(self) -> int:
-        return COLOR_STEPS**2 * INTENSITY_STEPS
+        return math.prod(EDGE_BINS)
 
     def counts(self, picture: Picture) -> Reals:
         dx, dy = picture.shared(halved_gradients)
         uphill = dx * dx[0] + dy * dy[0]
         strength = np.sqrt(uphill[0])
         red, yellow = squash_signed(uphill[1:] / (strength + 4), 6)
-        strengths = soft_bins(squash(strength, 25), INTENSITY_STEPS)
-        if (mask := picture.shared(halved_mask)) is not None:
-            strengths *= mask.reshape(-1, 1) ** 4  # the outline's colors are half the background's
-        return soft_pairs(red, yellow, COLOR_STEPS).T @ strengths
+        mask = picture.shared(halved_mask)
+        weights = None if mask is None else mask.ravel() ** 4  # the outline's colors are half the backdrop's
+        return soft_histogram((red, yellow, squash(strength, 25)), EDGE_BINS, weights)
 
 
 def _middle_and_surround(picture: Picture) -> tuple[Floats, Floats]:
@@ -90,6 +90,8 @@ def _middle_and_surround(picture: Picture) -> tuple[Floats, Floats]:
     zones /= zones.sum(axis=1, keepdims=True) + 1e-6
     if picture.mask is not None:
         zones *= picture.mask[::2, ::2].ravel()
+    # Values are merged afterwards, so that the kernel tables are those that `kdeh-hsv` fills anyway.
     hues = np.ascontiguousarray(hue_rows(sample, HUES, SIGMA).T)
-    inner, outer = (hues * zones[:, None]) @ tone_rows(sample, SATURATIONS, VALUES, SIGMA)
+    counts = (hues * zones[:, None]) @ tone_rows(sample, SATURATIONS, HSV_BINS[2], SIGMA)
+    inner, outer = counts.reshape(2, HUES, SATURATIONS, -1) @ soft_cells(HSV_BINS[2], VALUES)
     return inner, outer

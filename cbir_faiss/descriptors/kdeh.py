@@ -9,6 +9,7 @@ from functools import lru_cache
 from typing import Annotated, Any
 
 import numpy as np
+from numpy.typing import NDArray
 from pydantic import Field, field_validator
 
 from cbir_faiss.descriptors.base import Histogram, Vector
@@ -17,7 +18,9 @@ from cbir_faiss.descriptors.picture import Picture
 
 PAIRS = 511  # the values that a sum or a difference of two channels can take
 TABLES_KEPT = 16
-SIGMA = 4.0
+SIGMA = 3.0
+RG_BINS = 20
+HSV_BINS = (16, 4, 4)
 
 HueBins = Annotated[int, Field(ge=2, le=360)]
 ToneBins = Annotated[int, Field(ge=1, le=16)]
@@ -38,7 +41,7 @@ class ColorKdeh(Histogram):
 class KdehRg(ColorKdeh):
     """Normalized r × g over [0, 1]², with r the slow axis."""
 
-    bins: int = Field(20, ge=2, le=64, description="Bins along each axis.")
+    bins: int = Field(RG_BINS, ge=2, le=64, description="Bins along each axis.")
 
     @property
     def size(self) -> int:
@@ -66,13 +69,13 @@ class KdehHsv(ColorKdeh):
     """Hue × saturation × value, with hue the slow axis."""
 
     bins: tuple[HueBins, ToneBins, ToneBins] = Field(
-        (16, 4, 4), description="Bins of hue, saturation and value. One number sets those of hue."
+        HSV_BINS, description="Bins of hue, saturation and value. One number sets those of hue."
     )
 
     @field_validator("bins", mode="before")
     @classmethod
     def _hue_alone(cls, bins: Any) -> Any:
-        return (bins, 4, 4) if isinstance(bins, int) else bins
+        return (bins, *HSV_BINS[1:]) if isinstance(bins, int) else bins
 
     @property
     def size(self) -> int:
@@ -80,8 +83,8 @@ class KdehHsv(ColorKdeh):
 
     def describe(self, picture: Picture) -> Vector:
         hues, saturations, values = self.bins
-        hue = picture.shared(hue_rows, hues, self.noise)
-        return unit_sum(hue.T @ picture.shared(tone_rows, saturations, values, self.noise))
+        hue = hue_rows(picture, hues, self.noise)
+        return unit_sum(hue.T @ tone_rows(picture, saturations, values, self.noise))
 
 
 def rg_counts(picture: Picture, bins: int, noise: float) -> Floats:
@@ -102,15 +105,15 @@ def tone_rows(picture: Picture, saturations: int, values: int, noise: float) -> 
     return _tone_table(saturations, values, noise).rows(channels.max(axis=0) * 256 + channels.min(axis=0))
 
 
-def _channels(picture: Picture) -> Indices:
+def _channels(picture: Picture) -> NDArray[np.int32]:
     """Return R, G and B of the pixels that count, with shape (3, pixels)."""
     pixels = picture.rgb.reshape(-1, 3) if picture.mask is None else picture.rgb[picture.mask]
-    return pixels.T.astype(np.intp, order="C")
+    return pixels.T.astype(np.int32, order="C")
 
 
-def _hue_keys(picture: Picture) -> Indices:
+def _hue_keys(picture: Picture) -> NDArray[np.int32]:
     red, green, blue = picture.shared(_channels)
-    keys: Indices = (red - green) * PAIRS + (green - blue) + 255 * (PAIRS + 1)
+    keys: NDArray[np.int32] = (red - green) * PAIRS + (green - blue) + 255 * (PAIRS + 1)
     return keys
 
 

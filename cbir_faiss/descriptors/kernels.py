@@ -2,7 +2,7 @@
 
 import math
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cache, lru_cache
 from typing import Any
 
@@ -17,7 +17,7 @@ WIDEST = 1.0  # already even on a circle, and nearly so on a line
 REACH = 5  # standard deviations, past which a Gaussian has under 3e-7 of its mass
 STEPS = 256  # table entries in a standard deviation
 SOFTNESS = 0.35  # a fixed kernel's standard deviation, in bins
-LEVELS = 128  # the values that `soft_bins` tells apart
+FINER = 3  # cells that `soft_histogram` counts in, to a bin
 
 
 def spread(centers: Reals, widths: Reals | None, bins: int, *, wrap: bool = False) -> Floats:
@@ -29,12 +29,12 @@ def spread(centers: Reals, widths: Reals | None, bins: int, *, wrap: bool = Fals
     if widths is None:
         # The nudge keeps a center that lies on an edge from being rounded into the bin below.
         index = np.floor(centers * bins + 1e-9).astype(np.intp)
-        return np.eye(bins, dtype=np.float32)[index % bins if wrap else index.clip(0, bins - 1)]
-    widths = widths.clip(1e-6, WIDEST)[:, None]
-    edges = np.arange(bins + 1) / bins - centers[:, None]
+        return np.eye(bins, dtype=np.float32).take(index, axis=0, mode="wrap" if wrap else "clip")
+    widths = widths.clip(1e-6, WIDEST)
+    edges = np.arange(bins + 1)[:, None] / bins - centers  # samples last, for long inner loops
     below = _wrapped_cdf(edges, widths) if wrap else _normal_cdf(edges / widths)
-    mass = np.maximum(below[:, 1:] - below[:, :-1], 0)
-    rows: Floats = (mass / (below[:, -1:] - below[:, :1])).astype(np.float32)
+    mass = np.maximum(below[1:] - below[:-1], 0) / (below[-1] - below[0])
+    rows: Floats = mass.T.astype(np.float32, order="C")
     return rows
 
 
@@ -44,14 +44,19 @@ def soft_cells(samples: int, bins: int) -> Floats:
     return spread((np.arange(samples) + 0.5) / samples, np.full(samples, SOFTNESS / bins), bins)
 
 
-def soft_bins(values: Reals, bins: int) -> Floats:
-    """Return the fixed kernels of `values` in [0, 1], flattened, with shape (values, bins)."""
-    return soft_cells(LEVELS, bins).take(_levels(values), axis=0)
+def soft_histogram(axes: Sequence[Reals], bins: Sequence[int], weights: Reals | None = None) -> Reals:
+    """Return the joint histogram of equally shaped arrays in [0, 1] under fixed kernels, with shape `bins`.
 
-
-def soft_pairs(first: Reals, second: Reals, bins: int) -> Floats:
-    """Return the joint fixed kernels of two arrays in [0, 1], with shape (values, bins²)."""
-    return _pair_table(bins).take(_levels(first) * LEVELS + _levels(second), axis=0)
+    Counting on a finer grid and smoothing that costs less than giving each sample its kernel.
+    """
+    grid = [FINER * count | 1 for count in bins]  # odd, so that a neutral ½ lies inside a cell
+    cells = np.zeros(axes[0].size, np.int32)
+    for values, length in zip(axes, grid, strict=True):
+        cells = cells * length + (values.ravel() * (length - 1e-3)).astype(np.int32)
+    counts = np.bincount(cells, weights, math.prod(grid)).astype(np.float32)
+    for length, count in zip(grid, bins, strict=True):
+        counts = counts.reshape(length, -1).T @ soft_cells(length, count)  # the smoothed axis goes last
+    return counts.reshape(bins)
 
 
 def squash(values: Reals, knee: float) -> Reals:
@@ -82,12 +87,13 @@ class KernelTable:
         self._compute = compute
         self._filling = threading.Lock()
 
-    def rows(self, keys: Indices) -> Floats:
+    def rows(self, keys: NDArray[np.integer[Any]]) -> Floats:
         """Return the rows of a flat array of keys."""
-        missing = self._missing.take(keys)
+        indices = keys.astype(np.intp, copy=False)
+        missing = self._missing.take(indices)
         if missing.any():
-            self._fill(keys[missing])
-        return self._rows.take(keys, axis=0)
+            self._fill(indices[missing])
+        return self._rows.take(indices, axis=0)
 
     def _fill(self, keys: Indices) -> None:
         keys = np.sort(keys)
@@ -99,16 +105,6 @@ class KernelTable:
             self._missing[keys] = False
 
 
-def _levels(values: Reals) -> Indices:
-    return (values.ravel() * (LEVELS - 1e-3)).astype(np.intp)
-
-
-@cache
-def _pair_table(bins: int) -> Floats:
-    rows = soft_cells(LEVELS, bins)
-    return (rows[:, None, :, None] * rows[None, :, None, :]).reshape(LEVELS**2, bins**2)
-
-
 def _wrapped_cdf(offsets: Reals, widths: Reals) -> Reals:
     """Return the mass below each offset, in turns, of a Gaussian wound around a circle, plus a constant."""
     turns = np.rint(offsets)
@@ -117,15 +113,15 @@ def _wrapped_cdf(offsets: Reals, widths: Reals) -> Reals:
     wide = np.flatnonzero(widths * REACH > 0.5)
     if wide.size:
         laps = np.arange(-REACH * WIDEST, REACH * WIDEST + 1)[:, None, None]
-        below[wide] = turns[wide] + _normal_cdf((offsets[wide] + laps) / widths[wide]).sum(axis=0)
+        below[:, wide] = turns[:, wide] + _normal_cdf((offsets[:, wide] + laps) / widths[wide]).sum(axis=0)
     return below
 
 
 def _normal_cdf(z: Reals) -> Reals:
-    values, slopes = _normal_table()
-    place = (z.clip(-REACH, REACH) + REACH) * STEPS
+    intercepts, slopes = _normal_table()
+    place = (z.clip(-REACH, REACH).astype(np.float64, copy=False) + REACH) * STEPS
     index = place.astype(np.intp)
-    below: Reals = values.take(index) + slopes.take(index) * (place - index)
+    below: Reals = intercepts.take(index) + slopes.take(index) * place
     return below
 
 
@@ -135,4 +131,5 @@ def _normal_table() -> tuple[Reals, Reals]:
     steps = range(-REACH * STEPS, REACH * STEPS + 1)
     erf = np.array([math.erf(step / STEPS / math.sqrt(2)) for step in steps])
     values = (1 + erf / erf[-1]) / 2
-    return values, np.diff(values, append=1)
+    slopes = np.diff(values, append=1)
+    return values - slopes * np.arange(len(values)), slopes

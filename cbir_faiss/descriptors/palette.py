@@ -23,7 +23,7 @@ TYPE_WEIGHTS: dict[type[Descriptor], float] = {KdehHsv: 4, KdehRg: 1, KdehHue: 1
 # Each list repeats "unchanged", so that the named color stays the likeliest.
 SHADES = (1, 1, 1, 0.9, 0.8, 0.65)
 HAZES = (0, 0, 0, 0.1, 0.2, 0.35)
-CASTS = np.vstack([np.zeros((3, 3)), 14 * np.eye(3), -14 * np.eye(3)])
+CASTS = np.vstack([np.zeros((4, 3)), *(step * np.eye(3) for step in (-0.25, -0.1, 0.1, 0.25))])
 
 
 class Swatch(NamedTuple):
@@ -44,9 +44,7 @@ def parse_palette(text: str) -> list[Swatch]:
     return [Swatch(rgb, share / largest / total) for rgb, share in swatches]
 
 
-def palette_features(
-    text: str, descriptors: Mapping[str, Descriptor]
-) -> tuple[dict[str, Vector], dict[str, float]]:
+def palette_features(text: str, descriptors: Mapping[str, Descriptor]) -> tuple[dict[str, Vector], dict[str, float]]:
     """Return query vectors and default weights for those of `descriptors` that a palette determines."""
     swatches = parse_palette(text)
     usable = {name: each for name, each in descriptors.items() if type(each) in TYPE_WEIGHTS}
@@ -66,8 +64,8 @@ def _parse_entry(entry: str) -> Swatch:
     try:
         rgb = ImageColor.getrgb(name)[:3]
     except ValueError:
-        rgb = ()
-    if not rgb or not all(0 <= channel <= 255 for channel in rgb):
+        rgb = None
+    if rgb is None or not all(0 <= channel <= 255 for channel in rgb):
         raise InputError(f"{name!r} is not a color. Write a palette like '#d22:3,navy:1'.")
     try:
         share = float(number) if colon else 1.0
@@ -81,8 +79,9 @@ def _parse_entry(entry: str) -> Swatch:
 def _appearances(rgb: tuple[int, ...]) -> NDArray[np.uint8]:
     """Return a one-row picture of the ways in which a color shows in photos."""
     color = np.array(rgb, float)
+    vividness = np.ptp(color) + 16  # a vivid color is still called by its name when far off; a grey isn't
     pixels = [
-        shade * (color + haze * (color.max() - color) + cast)
+        shade * (color + haze * (color.max() - color) + cast * vividness)
         for shade, haze, cast in itertools.product(SHADES, HAZES, CASTS)
     ]
     return np.rint([pixels]).clip(0, 255).astype(np.uint8)

@@ -5,15 +5,13 @@ from functools import lru_cache
 import numpy as np
 
 from cbir_faiss.descriptors.kernels import Floats, soft_cells
-from cbir_faiss.descriptors.picture import Picture
-
-OPPONENT = np.array([[1 / 3, 1 / 3, 1 / 3], [1, -1, 0], [0.5, 0.5, -1]], np.float32)
+from cbir_faiss.descriptors.picture import Picture, intensity
 
 
 def opponent(picture: Picture) -> Floats:
     """Return intensity, red − green and yellow − blue, with shape (3, height, width)."""
-    planes: Floats = OPPONENT @ picture.rgb.reshape(-1, 3).astype(np.float32).T
-    return planes.reshape(3, *picture.rgb.shape[:2])
+    red, green, blue = picture.rgb.transpose(2, 0, 1).astype(np.float32, order="C")
+    return np.array([picture.shared(intensity), red - green, (red + green) / 2 - blue])
 
 
 def halved(picture: Picture) -> Floats:
@@ -49,7 +47,7 @@ def smoothed(plane: Floats) -> Floats:
     for _ in range(2):
         wide = wide[1:] + wide[:-1]
         wide = wide[:, 1:] + wide[:, :-1]
-    return wide / 16
+    return wide / np.float32(16)
 
 
 def padded(planes: Floats, margin: int) -> Floats:
@@ -65,7 +63,7 @@ def padded(planes: Floats, margin: int) -> Floats:
 
 def offsets(length: int) -> Floats:
     """Return each pixel's offset from the middle of an axis, as a share of its length."""
-    return (np.arange(length, dtype=np.float32) + 0.5) / length - 0.5
+    return ((np.arange(length) + 0.5) / length - 0.5).astype(np.float32)
 
 
 @lru_cache(256)

@@ -5,50 +5,53 @@ from functools import cache
 import numpy as np
 
 from cbir_faiss.descriptors.kernels import Floats, Indices, Reals
-from cbir_faiss.descriptors.picture import Picture
-from cbir_faiss.descriptors.planes import center_weights, opponent, padded, smoothed
+from cbir_faiss.descriptors.picture import Picture, intensity
+from cbir_faiss.descriptors.planes import center_weights, padded, smoothed
 from cbir_faiss.descriptors.relative import RelativeHistogram
 
-CLEARLY = 8  # levels of 255, above JPEG's noise
+CLEARLY = 8.01  # levels of 255: above JPEG's noise, and not a tie for rounding to decide
 FOCUS_RADIUS = 0.25
+CLOCKWISE = ((0, 2), (1, 1), (2, 0), (1, -1), (0, -2), (-1, -1), (-2, 0), (-1, 1))  # (down, right)
 BITS = (1 << np.arange(8, dtype=np.uint8))[:, None]
 
 
 class FinePatterns(RelativeHistogram):
-    """Patterns among adjacent pixels: the grain of a surface."""
+    """All patterns of the unsmoothed intensity: the grain of a surface."""
 
     @property
     def size(self) -> int:
         return int(_mirror_classes().max()) + 1
 
     def counts(self, picture: Picture) -> Reals:
-        brighter, darker = _pattern_counts(picture.shared(opponent)[0], 1)
-        return np.bincount(_mirror_classes(), brighter + darker)
+        brighter, darker = _pattern_counts(picture.shared(intensity))
+        return _tally(_mirror_classes(), brighter + darker)
 
 
 class CoarsePatterns(RelativeHistogram):
-    """Patterns two pixels apart in the smoothed picture: spots, ends of lines, corners and edges."""
+    """Simple patterns of the smoothed intensity: spots, ends of lines, corners and edges."""
 
     @property
     def size(self) -> int:
         return 2 * (int(_arc_classes().max()) + 1)
 
     def counts(self, picture: Picture) -> Reals:
-        both = _pattern_counts(smoothed(picture.shared(opponent)[0]), 2)
-        return np.array([np.bincount(_arc_classes(), counts) for counts in both])
+        both = _pattern_counts(smoothed(picture.shared(intensity)))
+        return np.array([_tally(_arc_classes(), counts) for counts in both])
 
 
-def _pattern_counts(plane: Floats, radius: int) -> list[Reals]:
+def _pattern_counts(plane: Floats) -> list[Reals]:
     """Count the 256 patterns of brighter neighbors, then of darker ones, weighted to the middle."""
     height, width = plane.shape
-    wide = padded(plane, radius)
-    clockwise = ((0, radius), (1, 1), (radius, 0), (1, -1), (0, -radius), (-1, -1), (-radius, 0), (-1, 1))
-    neighbors = np.array([wide[radius + y :, radius + x :][:height, :width] for y, x in clockwise])
+    wide = padded(plane, 2)
+    neighbors = np.array([wide[2 + y :, 2 + x :][:height, :width] for y, x in CLOCKWISE])
     weights = center_weights(plane.shape, FOCUS_RADIUS)
-    # Intensities are multiples of 1/48, so the extra 0.01 keeps rounding from deciding a tie.
-    sides = (neighbors > plane + (CLEARLY + 0.01), neighbors < plane - (CLEARLY + 0.01))
+    sides = (neighbors > plane + CLEARLY, neighbors < plane - CLEARLY)
     codes = (np.bitwise_or.reduce(side.reshape(8, -1).view(np.uint8) * BITS) for side in sides)
-    return [np.bincount(code, weights, 256) for code in codes]
+    return [_tally(code, weights, 256) for code in codes]
+
+
+def _tally(labels: Indices, weights: Reals, at_least: int = 0) -> Floats:
+    return np.bincount(labels, weights, at_least).astype(np.float32)
 
 
 def _patterns() -> Indices:
