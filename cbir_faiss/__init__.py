@@ -11,6 +11,7 @@ from cbir_faiss.errors import (
     StorageError,
     UnknownIdError,
 )
+from cbir_faiss.export import rescaled_query
 from cbir_faiss.index import Index
 from cbir_faiss.ingest.report import BuildReport
 from cbir_faiss.models import Query, Ranking
@@ -32,4 +33,5 @@ __all__ = [
     "Ranking",
     "StorageError",
     "UnknownIdError",
+    "rescaled_query",
 ]

@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from cbir_faiss.ingest.config import ConfigSource
     from cbir_faiss.ingest.metadata import MetadataSource
     from cbir_faiss.ingest.refresh import Progress
+    from cbir_faiss.postgres.publish import Publication
     from cbir_faiss.store.verify import Verification
 
 Location = str | os.PathLike[str]
@@ -53,7 +54,7 @@ class Index:
     def open(cls, location: Location) -> Self:
         """Open an index's folder, or the postgresql:// URL that one was published to."""
         if is_database(location):
-            import_extra("psycopg_pool", "postgres", "PostgreSQL")
+            import_extra("psycopg", "postgres", "PostgreSQL")
             from cbir_faiss.postgres.database import Database
 
             return cls(Database(str(location)))
@@ -193,6 +194,30 @@ class Index:
         """Lend the latest commit to tools that work on a whole collection, such as `evaluate`."""
         return self._backend.reading()
 
+    def duplicates(self, threshold: float | None = None, **ranking: Any) -> list[list[str]]:
+        """Return groups of near-identical images, by the `copies` preset unless `ranking` says otherwise."""
+        from cbir_faiss.search.duplicates import find_duplicates
+
+        with self._backend.reading() as collection:
+            return find_duplicates(collection, parse(Ranking, ranking), threshold)
+
+    # Copying elsewhere
+
+    def export(self, path: Location, descriptors: Sequence[str] | None = None) -> dict[str, Any]:
+        """Write descriptors as a standard FAISS file. Return the manifest, which is also in `path`.json."""
+        from cbir_faiss.export import export
+
+        with self._backend.reading() as collection:
+            return export(collection, path, descriptors and _several(descriptors))
+
+    def publish(self, url: str, *, thumbnails: bool = True) -> Publication:
+        """Copy the index, or what has changed in it, to PostgreSQL."""
+        import_extra("psycopg", "postgres", "PostgreSQL")
+        from cbir_faiss.postgres.publish import publish
+
+        with self.store.reading() as reader:
+            return publish(reader, url, thumbnails)
+
     # Changing. Each call is all or nothing, and durable when it returns.
 
     def add(
@@ -249,6 +274,11 @@ class Index:
 
         with self.store.reading() as reader:
             return verify(reader)
+
+    @property
+    def is_published(self) -> bool:
+        """Whether this is a read-only copy in a database."""
+        return not isinstance(self._backend, Store)
 
     @property
     def store(self) -> Store:

@@ -1,8 +1,8 @@
 """What comes in. The command line, the Python API and the HTTP service share these models."""
 
 import re
-from collections.abc import Mapping
-from typing import Annotated, Any, Literal, TypeAlias, TypedDict, TypeVar
+from collections.abc import Mapping, Sequence
+from typing import Annotated, Any, Literal, Protocol, TypeAlias, TypedDict, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Discriminator, Field, JsonValue, Tag, ValidationError
 
@@ -126,6 +126,10 @@ class Config(Model):
     )
 
 
+class HasFaults(Protocol):
+    def errors(self) -> Sequence[Any]: ...
+
+
 AnyModel = TypeVar("AnyModel", bound=BaseModel)
 
 
@@ -144,7 +148,7 @@ def check_name(name: str) -> None:
         )
 
 
-def explain(error: ValidationError) -> str:
+def explain(error: HasFaults) -> str:
     """Return where the first fault is, what is wrong, and the value."""
     fault = error.errors()[0]
     place = ".".join(str(step) for step in fault["loc"] if step not in ("number", "list", "value", "range"))

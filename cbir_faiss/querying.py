@@ -7,7 +7,7 @@ from cbir_faiss.errors import InputError
 from cbir_faiss.features.layout import Features
 from cbir_faiss.models import Query
 from cbir_faiss.search.collection import Collection
-from cbir_faiss.search.engine import find_with, search
+from cbir_faiss.search.engine import search
 from cbir_faiss.search.nearest import Probe
 from cbir_faiss.search.plan import make_plan
 from cbir_faiss.search.results import Hits
@@ -28,7 +28,7 @@ def answer(collection: Collection, query: Query, example: "Example | None") -> H
         example, query = _from_palette(collection, query, query.palette)
     plan = make_plan(collection, query)
     if example is None:
-        slots = find_with(collection, [query.relevant[0] if query.id is None else query.id], plan.names)
+        slots = collection.find_with([query.relevant[0] if query.id is None else query.id], plan.names)
         own = None if query.id is None else int(slots[0])
         return search(Probe(collection, collection.read(slots)[0], own), plan, query)
     if not isinstance(example, Mapping):

@@ -16,6 +16,7 @@ from cbir_faiss.ingest.extraction import computed
 from cbir_faiss.ingest.report import BuildReport, Skipped
 from cbir_faiss.ingest.workers import Done, Task
 from cbir_faiss.models import Metadata
+from cbir_faiss.processes import usable_cores
 from cbir_faiss.search.collection import Label
 from cbir_faiss.store.entry import Entry, File
 from cbir_faiss.store.writer import Writer
@@ -131,7 +132,7 @@ class Refresh:
         if len(batches) * TASK_IMAGES < POOL_IMAGES or processes == 1:
             processes = 0
         elif processes is None:
-            processes = min(workers.usable_cores(), len(batches) // 2)
+            processes = min(usable_cores(), len(batches) // 2)
         specs = self._writer.layout.specs
         tasks = (
             Task(specs, names, [f"{self._root}/{self._found[id].path}" for id in ids])

@@ -15,10 +15,10 @@ from cbir_faiss.features.layout import Layout, Rows
 from cbir_faiss.features.spec import Spec
 from cbir_faiss.images.decode import read_file
 from cbir_faiss.ingest.extraction import Extractor
+from cbir_faiss.processes import ONE_THREAD, start_pool
 from cbir_faiss.store.entry import digest
 
 TASKS_PER_WORKER = 4  # in flight at once, which keeps memory flat
-ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"), "1")
 
 
 class Task(NamedTuple):
@@ -65,12 +65,6 @@ def describe_files(task: Task) -> Results:
     return [results[position] for position in range(len(task.paths))]
 
 
-def usable_cores() -> int:
-    from loky import cpu_count
-
-    return int(cpu_count())  # it heeds affinity and a container's quota
-
-
 class Pool(NamedTuple):
     submit: Callable[[Task], "Future[Results]"]
     workers: Callable[[], int]
@@ -115,41 +109,20 @@ def _alone(pool: Pool, task: Task) -> Done | str:
 
 @contextmanager
 def _processes(workers: int) -> Iterator[Pool]:
-    # Loky, as a fork hangs after any use of OpenMP, and a plain spawn runs the caller's script again.
-    from loky import ProcessPoolExecutor
-
-    def start() -> Any:
-        return ProcessPoolExecutor(
-            workers, initializer=follow_parent, initargs=(os.getpid(),), env=ONE_THREAD
-        )
+    executor = start_pool(workers, ONE_THREAD)
 
     def submit(task: Task) -> "Future[Results]":
         nonlocal executor
         try:
-            future: Future[Results] = executor.submit(describe_files, task)
+            return executor.submit(describe_files, task)
         except BrokenExecutor:
-            executor = start()
-            future = executor.submit(describe_files, task)
-        return future
+            executor = start_pool(workers, ONE_THREAD)
+            return executor.submit(describe_files, task)
 
-    executor = start()
     try:
         yield Pool(submit, lambda: workers, BrokenExecutor)
     finally:
         executor.shutdown()
-
-
-def follow_parent(parent: int) -> None:
-    """Leave Ctrl-C to the parent process, and don't outlive it if it is killed."""
-
-    def watch() -> None:
-        while os.getppid() == parent:
-            time.sleep(0.25)
-        os._exit(1)
-
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
-    if os.getppid() == parent or os.name == "posix":  # on Windows, a launcher may stand between
-        threading.Thread(target=watch, daemon=True).start()
 
 
 @contextmanager

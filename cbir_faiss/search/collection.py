@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from pydantic_core import from_json
 
 from cbir_faiss.features.layout import Column, Layout, Rows
+from cbir_faiss.errors import InputError
 from cbir_faiss.models import Metadata, Preset, Where
 
 if TYPE_CHECKING:
@@ -101,6 +102,15 @@ class Collection(ABC):
     @abstractmethod
     def thumbnail(self, id: str) -> bytes:
         """Return a small JPEG of the image, or raise ImageError if its file is gone or has changed."""
+
+    def find_with(self, ids: Sequence[str], names: Sequence[str]) -> Slots:
+        """Return the slots of images that must have the named descriptors."""
+        slots = self.find(ids)
+        for name in self.missing.keys() & names if self.missing else ():
+            held = self.select(None, [name]).holds(slots)
+            if not held.all():
+                raise InputError(f'"{ids[held.argmin()]}" has no "{name}" vector yet.')
+        return slots
 
     def held_by(self, slot: int) -> list[str]:
         """Return the descriptors that the image has."""

@@ -36,6 +36,15 @@ def evaluation_index(relevant: Doubles, irrelevant: Doubles) -> Doubles:
     return np.divide(between, within, out=np.full_like(between, 0.5), where=within > 1e-9)
 
 
+def obstacle(weighting: Weighting, relevant: Slots, irrelevant: Slots) -> str | None:
+    """Return why the method can't apply, if it can't."""
+    if min(len(relevant), len(irrelevant)) < FEWEST_MARKS:
+        return f"it needs at least {FEWEST_MARKS} relevant and {FEWEST_MARKS} irrelevant marks"
+    if len(weighting.columns) == 1 and not is_whole(weighting.columns[0]):
+        return "it weights the components of moments, or several descriptors"
+    return None
+
+
 def reweight(
     probe: Probe, weighting: Weighting, relevant: Slots, irrelevant: Slots, inverse: bool
 ) -> Weighting:
@@ -43,7 +52,7 @@ def reweight(
 
     def factors(samples: Doubles) -> Doubles:
         index = evaluation_index(samples[: len(relevant)], samples[len(relevant) :]).clip(SMALLEST_INDEX)
-        return index ** (-2.0 if inverse else 2.0)
+        return np.power(index, -2.0 if inverse else 2.0)
 
     marked = np.concatenate([relevant, irrelevant])
     rows = probe.collection.read(marked)

@@ -10,7 +10,8 @@ PERSISTENCE = 0.9
 
 
 def diffuse(points: Floats, sources: Doubles) -> Doubles:
-    """Return how much of `sources`, an amount at each point, reaches each point along the graph."""
+    """Return how much reaches each point from the query, at the origin, and from `sources` at the points."""
+    points = np.concatenate([np.zeros_like(points[:1]), points])
     count = min(NEIGHBORS, len(points) - 1)
     distances = np.sqrt(squared_distances(points, points))
     np.fill_diagonal(distances, np.inf)
@@ -21,4 +22,5 @@ def diffuse(points: Floats, sources: Doubles) -> Doubles:
     links += links.T
     degree = np.sqrt(links.sum(axis=1)).clip(1e-12)
     links /= degree[:, None] * degree
-    return np.linalg.solve(np.eye(len(points)) - PERSISTENCE * links, sources)
+    reached: Doubles = np.linalg.solve(np.eye(len(points)) - PERSISTENCE * links, np.append(1.0, sources))
+    return reached[1:]

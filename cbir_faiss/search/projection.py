@@ -7,6 +7,7 @@ import numpy as np
 
 from cbir_faiss.features.layout import Column, Layout, Rows
 from cbir_faiss.search.collection import Slots
+from cbir_faiss.search.rescaling import rescale
 from cbir_faiss.search.weighting import (
     Floats,
     Weighting,
@@ -75,6 +76,19 @@ class Projection:
                 points[:, block.span] = _project(block, rows)
                 weights[block.span] = share
         return points, weights / (weights.max() or 1)
+
+    def with_norms(self, rows: Rows) -> Floats:
+        """Return points with one Σ x² a descriptor, which is all that unquantized search needs of `lift`."""
+        points = self.points(rows)
+        return np.hstack([points, np.add.reduceat(np.square(points), self._starts(), axis=1)])
+
+    def against_norms(self, weighting: Weighting, rows: Rows) -> Floats:
+        """Return the rescaled queries for `with_norms`."""
+        rescaled = rescale(*self.weighted(weighting, rows))
+        return np.hstack([rescaled[:, 0::2], rescaled[:, 1::2][:, self._starts()]])
+
+    def _starts(self) -> list[int]:
+        return [block.span.start for block in self.blocks.values()]
 
 
 def _project(block: Block, rows: Rows) -> Floats:

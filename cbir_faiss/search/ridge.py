@@ -2,18 +2,44 @@
 
 import numpy as np
 
-from cbir_faiss.search.weighting import Doubles, Floats, squared_distances
+from cbir_faiss.search.collection import Selection, Slots
+from cbir_faiss.search.nearest import Probe, nearest, worth_shortlisting
+from cbir_faiss.search.weighting import Doubles, Floats, Weighting, squared_distances
 
+POOL = 600  # candidates, shared among the query and the relevant images
+FEWEST_EACH = 16
 WIDTH = 1.0
 RIDGE = 0.1
 
 
-def relevance(candidates: Floats, relevant: Floats, irrelevant: Floats) -> Doubles:
-    """Return a score for each candidate point: near 1 beside a relevant point, near −1 beside another."""
+def candidates(
+    probe: Probe, weighting: Weighting, selection: Selection, relevant: Slots, irrelevant: Slots, depth: int, exact: bool
+) -> Slots:
+    """Return the marked images, and images from around the query and every relevant one."""
+    if not worth_shortlisting(selection, POOL // 2):
+        return probe.others(selection.slots)
+    examples = np.concatenate([probe.row[None], probe.collection.read(relevant)])
+    size = max(POOL // len(examples), FEWEST_EACH)
+    if all(weighting.reduced) and not exact:
+        around = [*selection.shortlist(weighting, examples, size), selection.unindexed]
+    else:
+        around = [nearest(probe._replace(row=row), weighting, selection, size, exact).slots for row in examples]
     marked = np.concatenate([relevant, irrelevant])
-    targets = np.repeat([1.0, -1.0], [len(relevant), len(irrelevant)])
-    to_marks = squared_distances(candidates, marked)
-    width = WIDTH * float(to_marks.mean()) or 1.0
+    pool = probe.others(np.unique(np.concatenate([*around, marked[selection.holds(marked)]])))
+    if len(pool) < depth + len(irrelevant):
+        pool = np.union1d(pool, nearest(probe, weighting, selection, depth + len(irrelevant), exact).slots)
+    return pool
+
+
+def relevance(points: Floats, relevant: Floats, irrelevant: Floats) -> Doubles:
+    """Return each point's score: near 1 beside the query or a relevant point, near −1 beside another mark.
+
+    The query lies at the origin.
+    """
+    marked = np.concatenate([np.zeros_like(points[:1]), relevant, irrelevant])
+    targets = np.repeat([1.0, -1.0], [1 + len(relevant), len(irrelevant)])
+    to_marks = squared_distances(points, marked)
+    width = WIDTH * float(np.median(to_marks[:, 0])) or 1.0
     kernel = np.exp(squared_distances(marked, marked) / -width, dtype=np.float64)
     strengths = np.linalg.solve(kernel + RIDGE * np.eye(len(marked)), targets)
     scores: Doubles = np.exp(to_marks / -width) @ strengths

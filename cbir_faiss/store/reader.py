@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from cbir_faiss.cache import Cache
 from cbir_faiss.errors import DamagedIndexError, ImageError, UnknownIdError
 from cbir_faiss.features.layout import Rows
 from cbir_faiss.models import Where
@@ -16,8 +17,8 @@ from cbir_faiss.store import catalog, filters
 from cbir_faiss.store.entry import Copy, File, checksum, digest
 from cbir_faiss.store.snapshot import LocalSelection, Snapshot
 
-CACHED_LABELS = 100_000
-CACHED_SELECTIONS = 16
+_thumbnails: Cache[bytes, bytes] = Cache(2000)
+"""By the digest of the file, so that none is ever stale."""
 
 
 class Reader(Collection):
@@ -44,8 +45,6 @@ class Reader(Collection):
         key, cache = repr((where, gaps)), self.snapshot.selections
         selection = cache.get(key)
         if selection is None:
-            if len(cache) >= CACHED_SELECTIONS:
-                cache.clear()
             selection = cache[key] = self._select(where or {}, gaps)
         return selection
 
@@ -78,8 +77,6 @@ class Reader(Collection):
             return [cache[slot] for slot in slots]
         except KeyError:
             found = {slot: cache.get(slot) for slot in slots}
-        if len(cache) > CACHED_LABELS:
-            cache.clear()
         wanted = [slot for slot, label in found.items() if label is None]
         rows = self.snapshot.rows
         for record in self.connection.execute(
@@ -108,7 +105,12 @@ class Reader(Collection):
         from cbir_faiss.images.thumbnails import make_thumbnail
 
         origin = read_origin(self.connection, self.snapshot.folder, id)
-        return origin.thumbnail if isinstance(origin, Copy) else make_thumbnail(self._content(origin))
+        if isinstance(origin, Copy):
+            return origin.thumbnail
+        jpeg = _thumbnails.get(origin.digest)
+        if jpeg is None:
+            jpeg = _thumbnails[origin.digest] = make_thumbnail(self._content(origin))
+        return jpeg
 
     def _content(self, file: File) -> bytes:
         from cbir_faiss.images.decode import read_file

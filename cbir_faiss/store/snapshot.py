@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
+from cbir_faiss.cache import Cache
 from cbir_faiss.features.layout import Column, Layout, Rows
 from cbir_faiss.search.collection import Label, Selection, Slots
 from cbir_faiss.search.weighting import Doubles, Floats, Weighting, is_whole
@@ -28,9 +29,9 @@ class Snapshot:
         ):
             earlier = None
         self.layout: Layout = earlier.layout if earlier else Layout(state.specs)
-        self.labels: dict[int, Label] = earlier.labels if earlier else {}
+        self.labels: Cache[int, Label] = earlier.labels if earlier else Cache(100_000)
         """Labels whose rows have passed their checksums."""
-        self.selections: dict[str, LocalSelection] = {}
+        self.selections: Cache[str, LocalSelection] = Cache(16)
 
         self._map = map_file(folder / state.rows_file) if state.slots else None
         self._bytes = state.slots * self.layout.width * 2

@@ -1,0 +1,75 @@
+"""A small collection cut from the pictures that scikit-image ships, and a few searches of it."""
+
+from importlib.resources import files
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from PIL import Image, ImageEnhance, ImageOps
+
+from cbir_faiss.errors import InputError
+from cbir_faiss.index import Index
+from cbir_faiss.models import Query
+from cbir_faiss.reports.pages import Section, contact_sheet
+
+# Files inside the scikit-image wheel: its loaders would download others.
+SOURCES = {
+    "astronaut": "astronaut.png",
+    "brick": "brick.png",
+    "camera": "camera.png",
+    "cat": "chelsea.png",
+    "coffee": "coffee.png",
+    "coins": "coins.png",
+    "galaxies": "hubble_deep_field.jpg",
+    "grass": "grass.png",
+    "gravel": "gravel.png",
+    "motorcycle": "motorcycle_left.png",
+    "rocket": "rocket.jpg",
+    "tissue": "ihc.png",
+}
+VIEWS = 12
+MARKER = ".cbir-faiss-demo"
+
+
+class Demo(NamedTuple):
+    index: Path
+    total: int
+    sheet: Path
+    sections: list[Section]
+
+
+def run_demo(folder: Path) -> Demo:
+    """Write pictures, an index and a contact sheet into a folder that is new, empty or an earlier demo's."""
+    if folder.exists() and any(folder.iterdir()) and not (folder / MARKER).exists():
+        raise InputError(f"{folder} holds other files. Give the demo a folder of its own with -o.")
+    (folder / "pictures").mkdir(parents=True, exist_ok=True)
+    (folder / MARKER).touch()
+    random = np.random.default_rng(0)
+    for name, file in SOURCES.items():
+        (folder / "pictures" / name).mkdir(exist_ok=True)
+        with files("skimage").joinpath("data", file).open("rb") as stream:
+            source = Image.open(stream).convert("RGB")
+        for number in range(VIEWS):
+            _view(source, random).save(folder / "pictures" / name / f"{number:02}.jpg", quality=90)
+        if name == "coffee":
+            _view(source, random).save(folder / "query.jpg", quality=90)
+    asked = [
+        ("query.jpg, which is not in the index", Query(k=8), folder / "query.jpg"),
+        ("cat/00.jpg, by color alone", Query(id="cat/00.jpg", preset="color", k=8), None),
+        ("gravel/00.jpg, by texture alone", Query(id="gravel/00.jpg", preset="texture", k=8), None),
+        ("rocket/00.jpg, by corner moments in two stages", Query(id="rocket/00.jpg", preset="hierarchical", k=8), None),
+        ("a palette of dark blue with a little gold", Query(palette="#234:5,gold:1", k=8), None),
+    ]
+    with Index.build(folder / "pictures", folder / "demo.cbir") as index:
+        sections = [Section(title, query, image, index.run(query, image)) for title, query, image in asked]
+        (folder / "results.html").write_bytes(contact_sheet(index, sections))
+        return Demo(folder / "demo.cbir", len(index), folder / "results.html", sections)
+
+
+def _view(source: Image.Image, random: np.random.Generator) -> Image.Image:
+    """Return a random crop, in slightly other light, and perhaps mirrored."""
+    width = min(source.width, source.height * 4 / 3) * random.uniform(0.5, 0.95)
+    left, top = random.uniform(0, source.width - width), random.uniform(0, source.height - width * 3 / 4)
+    view = source.resize((320, 240), box=(left, top, left + width, top + width * 3 / 4))
+    view = ImageEnhance.Brightness(view).enhance(random.uniform(0.85, 1.15))
+    return ImageOps.mirror(view) if random.random() < 0.3 else view

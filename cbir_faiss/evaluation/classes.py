@@ -1,0 +1,40 @@
+"""Each image's class: its parent folder, or a metadata column."""
+
+from collections import Counter
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cbir_faiss.errors import InputError
+from cbir_faiss.search.collection import Collection, Selection, Slots
+
+Codes = NDArray[np.int64]
+
+
+class Classes(NamedTuple):
+    slots: Slots
+    ids: list[str]
+    codes: Codes
+    """Each image's place in `names`, or −1 if it has no class."""
+    names: list[str]
+
+    def with_company(self) -> Codes:
+        """Return the positions of the images whose class has another member, in order of id."""
+        sizes = np.bincount(self.codes + 1)
+        positions = ((self.codes >= 0) & (sizes[self.codes + 1] > 1)).nonzero()[0]
+        return np.array(sorted(positions, key=self.ids.__getitem__), np.int64)
+
+
+def read_classes(collection: Collection, selection: Selection, column: str | None) -> Classes:
+    labels = collection.labels(selection.slots)
+    values = (label.metadata().get(column) if column else label.id.rpartition("/")[0] for label in labels)
+    texts = [None if value in (None, "") else str(value) for value in values]
+    sizes = Counter(text for text in texts if text is not None)
+    if len(sizes) < 2 or max(sizes.values()) < 2:
+        source = f'the metadata column "{column}"' if column else "parent folders"
+        found = f"{len(sizes)} class{'' if len(sizes) == 1 else 'es'}" if len(sizes) < 2 else "one image a class"
+        raise InputError(f"this needs two classes or more, and a class of two images or more, but {source} gave {found}.")
+    codes = {name: code for code, name in enumerate(sorted(sizes))}
+    in_order = np.array([-1 if text is None else codes[text] for text in texts], np.int64)
+    return Classes(selection.slots, [label.id for label in labels], in_order, list(codes))

@@ -1,0 +1,71 @@
+"""An index's descriptors as a standard FAISS file, for programs that have FAISS alone."""
+
+import json
+import os
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from cbir_faiss.errors import InputError, StorageError
+from cbir_faiss.features.layout import Features, Layout
+from cbir_faiss.features.spec import Spec
+from cbir_faiss.models import Stage, parse
+from cbir_faiss.search.collection import Collection, batches
+from cbir_faiss.search.plan import DEFAULT_PRESET, presets
+from cbir_faiss.search.projection import training_sample
+from cbir_faiss.search.rescaling import lift, rescale
+from cbir_faiss.search.weighting import Floats, Weighting, coordinates
+from cbir_faiss.store.files import write_whole
+
+
+def export(collection: Collection, path: str | os.PathLike[str], names: Sequence[str] | None) -> dict[str, Any]:
+    """Write an IndexFlatIP to `path` and its manifest to `path`.json, and return the manifest."""
+    import faiss
+
+    names = list(dict.fromkeys(names or presets(collection)[DEFAULT_PRESET].weights))
+    columns = [collection.layout.column(name) for name in names]
+    if unfit := [column.name for column in columns if column.metric == "best-pair"]:
+        raise InputError(f'"{unfit[0]}" is compared by its best pair, which no inner product can do.')
+    slots = collection.select(None, names).slots
+
+    def points(slots: np.ndarray) -> Floats:
+        rows = collection.read(slots)
+        return np.hstack([coordinates(column, column.of(rows)) for column in columns])
+
+    index = faiss.IndexFlatIP(2 * sum(column.size for column in columns))
+    center = np.median(points(training_sample(slots)), axis=0) if len(slots) else np.zeros(index.d // 2)
+    for some in batches(slots, 4096):
+        index.add(lift(points(some) - center))
+    manifest = {
+        "descriptors": {name: collection.layout.specs[name].model_dump() for name in names},
+        "center": center.tolist(),
+        "ids": [label.id for label in collection.labels(slots)],
+    }
+    try:
+        write_whole(Path(path), [faiss.serialize_index(index).data])
+        write_whole(Path(f"{os.fspath(path)}.json"), [json.dumps(manifest).encode()])
+    except OSError as error:
+        raise StorageError(f"can't write {os.fspath(path)}: {error.strerror}.") from error
+    return manifest
+
+
+def rescaled_query(
+    manifest: Mapping[str, Any], features: Features, weights: Mapping[str, float | list[float]]
+) -> Floats:
+    """Return the (1, d) query that orders an exported index by Σ w·(squared Euclidean distance).
+
+    Histograms are compared by their square roots. For one Euclidean or any cosine descriptors, that is
+    the index's own order; for histograms it is a close shortlist.
+    """
+    layout = Layout({name: Spec.model_validate(spec) for name, spec in manifest["descriptors"].items()})
+    weighting = Weighting(layout, parse(Stage, {"weights": weights, "k": 1}).weights)
+    row = layout.pack(features, weighting.names)
+    columns = layout.columns.values()
+    point = np.concatenate([coordinates(column, column.of(row)) for column in columns])
+    scales = [
+        np.full(column.size, weighting.weights.get(column.name, 0.0)) * weighting.components.get(column.name, 1)
+        for column in columns
+    ]
+    return rescale((point - np.float32(manifest["center"]))[None], np.concatenate(scales))

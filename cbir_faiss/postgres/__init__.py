@@ -1,0 +1,1 @@
+"""A published copy of an index in PostgreSQL, where pgvector makes the shortlist."""

@@ -1,0 +1,36 @@
+"""Worker processes that start safely from any program, and never outlive it."""
+
+import os
+import signal
+import threading
+import time
+from concurrent.futures import Executor
+
+ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"), "1")
+
+
+def usable_cores() -> int:
+    from loky import cpu_count
+
+    return int(cpu_count())  # it heeds affinity and a container's quota
+
+
+def start_pool(workers: int, environment: dict[str, str] | None = None) -> Executor:
+    # Loky, as a fork hangs after any use of OpenMP, and a plain spawn runs the caller's script again.
+    from loky import ProcessPoolExecutor
+
+    pool: Executor = ProcessPoolExecutor(workers, initializer=_follow, initargs=(os.getpid(),), env=environment)
+    return pool
+
+
+def _follow(parent: int) -> None:
+    """Leave Ctrl-C to the parent, and exit if it is killed."""
+
+    def watch() -> None:
+        while os.getppid() == parent:
+            time.sleep(0.25)
+        os._exit(1)
+
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    if os.name == "posix":  # on Windows, a launcher may stand between the two
+        threading.Thread(target=watch, daemon=True).start()

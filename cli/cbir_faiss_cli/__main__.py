@@ -1,0 +1,3 @@
+from cbir_faiss_cli.app import main
+
+main()

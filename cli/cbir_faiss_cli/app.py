@@ -1,0 +1,45 @@
+"""The commands, and the one place where an error becomes a line of text."""
+
+import sys
+
+import typer
+
+from cbir_faiss import CbirError
+from cbir_faiss_cli import analysis, building, searching, sharing
+from cbir_faiss_cli.output import say
+
+app = typer.Typer(
+    help="Find the pictures that look like this one. Start with: cbir-faiss demo",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+for command in (
+    searching.demo,
+    building.build,
+    searching.query,
+    building.info,
+    building.verify,
+    building.remove,
+    building.add_vectors,
+    searching.duplicates,
+    analysis.eval,
+    analysis.select_features,
+    analysis.inspect,
+    sharing.serve,
+    sharing.export,
+    sharing.publish,
+):
+    app.command()(command)
+
+
+def main() -> None:
+    try:
+        app()
+    except CbirError as error:
+        say(f"Error: {error}")
+        sys.exit(1)
+    except OSError as error:
+        say(f"Error: {error.filename}: {error.strerror}." if error.filename else f"Error: {error}")
+        sys.exit(1)
