@@ -29,7 +29,8 @@ def spread(centers: Reals, widths: Reals | None, bins: int, *, wrap: bool = Fals
     if widths is None:
         # The nudge keeps a center that lies on an edge from being rounded into the bin below.
         index = np.floor(centers * bins + 1e-9).astype(np.intp)
-        return np.eye(bins, dtype=np.float32).take(index, axis=0, mode="wrap" if wrap else "clip")
+        whole: Floats = np.eye(bins, dtype=np.float32).take(index, axis=0, mode="wrap" if wrap else "clip")
+        return whole
     widths = widths.clip(1e-6, WIDEST)
     edges = np.arange(bins + 1)[:, None] / bins - centers  # samples last, for long inner loops
     below = _wrapped_cdf(edges, widths) if wrap else _normal_cdf(edges / widths)
