@@ -1,6 +1,6 @@
 """Every built-in type of descriptor, by name."""
 
-from cbir_faiss.descriptors import color, copies, edges, kdeh, layout, moments, objects, radii, texture
+from cbir_faiss.descriptors import color, copies, edges, embedding, kdeh, layout, moments, objects, radii, texture
 from cbir_faiss.descriptors.base import Descriptor
 
 _DEFAULT: dict[str, type[Descriptor]] = {
@@ -26,6 +26,7 @@ TYPES: dict[str, type[Descriptor]] = {
     "kdeh-radii": radii.KdehRadii,
     "kdeh-rays": radii.KdehRays,
     "objects": objects.Objects,
+    "embedding": embedding.Embedding,
 }
 
 DEFAULT_BUILD: tuple[str, ...] = tuple(_DEFAULT)

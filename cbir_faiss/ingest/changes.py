@@ -40,7 +40,7 @@ def make_id(prefix: str, path: str) -> str:
 def compare(root: Path, found: Mapping[str, Found], known: Mapping[str, File]) -> Changes:
     """Sort the ids by what has happened to them. It reads only files that may hold known bytes."""
     changes = Changes()
-    doubtful = []
+    doubtful: list[str] = []
     for id, file in found.items():
         same = id in known and (known[id].stamp, known[id].size) == (file.stamp, file.size)
         (changes.unchanged if same else doubtful).append(id)
@@ -62,7 +62,10 @@ def compare(root: Path, found: Mapping[str, Found], known: Mapping[str, File]) -
             changes.renamed[id] = source
         else:
             changes.fresh.append(id)
-    changes.gone = sorted(known.keys() - found.keys() - set(changes.renamed.values()))
+    # A file that can't be read just now may be one of the same size, renamed.
+    unread_sizes = {found[id].size for id, value in digests.items() if value is None}
+    absent = known.keys() - found.keys() - set(changes.renamed.values())
+    changes.gone = sorted(id for id in absent if known[id].size not in unread_sizes)
     return changes
 
 

@@ -21,6 +21,7 @@ TRAINING_ROWS = 8192
 
 
 def training_sample(slots: Slots) -> Slots:
+    """Return the same random few of `slots` every time."""
     return np.sort(np.random.default_rng(0).permutation(slots)[:TRAINING_ROWS])
 
 

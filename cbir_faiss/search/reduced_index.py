@@ -28,7 +28,8 @@ class ReducedIndex:
         index = faiss.IndexPQFastScan(2 * dimensions, dimensions, 4, faiss.METRIC_INNER_PRODUCT)
         index.pq.cp.niter = 8
         index.pq.cp.min_points_per_centroid = 1
-        index.train(lift(projection.points(sample)))
+        points = lift(projection.points(sample))
+        index.train(np.resize(points, (max(len(points), 16), points.shape[1])))  # FAISS needs 16
         return cls(projection, index)
 
     @classmethod

@@ -16,6 +16,8 @@ from cbir_faiss.store.state import State, fresh_name
 CATALOG = "catalog.sqlite"
 APPLICATION = int.from_bytes(b"cbir")
 FORMAT = 1
+WAIT_SECONDS = 10
+LONGEST_LOG = 2**19
 
 SCHEMA = f"""
 CREATE TABLE state (version BLOB NOT NULL, body TEXT NOT NULL);
@@ -39,7 +41,7 @@ def connect(folder: Path, *, create: bool = False) -> sqlite3.Connection:
     if is_frozen(folder):
         mode = "immutable=1"
     address = f"{(folder / CATALOG).as_uri()}?{mode}"
-    connection = sqlite3.connect(address, uri=True, isolation_level=None, check_same_thread=False, timeout=10)
+    connection = sqlite3.connect(address, uri=True, isolation_level=None, check_same_thread=False, timeout=WAIT_SECONDS)
     try:
         connection.execute("PRAGMA synchronous = FULL")
     except sqlite3.Error:
@@ -91,6 +93,16 @@ def write_state(connection: sqlite3.Connection, state: State) -> None:
     body = state.model_dump_json()
     connection.execute("DELETE FROM state")
     connection.execute("INSERT INTO state VALUES (?, ?)", (digest(body.encode()), body))
+
+
+def trim_log(connection: sqlite3.Connection, folder: Path) -> None:
+    """Give back the space of a long write-ahead log, unless a reader still needs it."""
+    if (folder / f"{CATALOG}-wal").stat().st_size > LONGEST_LOG:
+        connection.execute("PRAGMA busy_timeout = 0")
+        try:
+            connection.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+        finally:
+            connection.execute(f"PRAGMA busy_timeout = {WAIT_SECONDS * 1000}")
 
 
 def slots_of(connection: sqlite3.Connection, select: str, values: list[object]) -> Slots:

@@ -103,19 +103,21 @@ class Store:
                     with closing(Writer(self.folder, connection)) as writer:
                         yield writer
                         writer.commit()
-                        self._tidy(writer)
+                        self._tidy(writer, connection)
                 finally:
                     self._give_back(connection)
         except (sqlite3.Error, OSError) as error:
             raise catalog.translate(error, self.folder) from error
 
-    def _tidy(self, writer: Writer) -> None:
+    def _tidy(self, writer: Writer, connection: sqlite3.Connection) -> None:
         def latest() -> Snapshot:
             with self.reading() as reader:
                 return reader.snapshot
 
         try:
             tidy(writer, latest)
+            connection.rollback()
+            catalog.trim_log(connection, self.folder)
         except (sqlite3.Error, OSError, StorageError) as error:
             # The change itself is committed, and the next one will try again.
             log.warning("Upkeep of %s was put off: %s", self.folder, error)

@@ -10,6 +10,7 @@ from cbir_faiss.store.writer import Writer
 
 MOST_REMOVED = 0.25  # of all slots
 FEWEST_INDEXED = 512  # below this, a scan is as fast as a shortlist
+LONGEST_TAIL = 64  # slots that FAISS lacks and every search scans; or a thousandth of all
 RETRAIN_GROWTH = 1.25
 
 
@@ -21,7 +22,7 @@ def tidy(writer: Writer, latest: Callable[[], Snapshot]) -> None:
         writer.commit()
     earlier = state.derived
     unindexed = state.slots - (earlier.covered if earlier else 0)
-    if state.total < FEWEST_INDEXED or unindexed <= max(64, state.slots // 1000):
+    if state.total < FEWEST_INDEXED or unindexed <= max(LONGEST_TAIL, state.slots // 1000):
         return
     # New slots are the only way for content to drift, so retraining by their number covers drift too.
     trained_at = earlier.trained_at if earlier else 0

@@ -44,8 +44,8 @@ class Writer:
         path, size = self.folder / self.state.rows_file, self.state.slots * self.layout.width * 2
         if size and (not path.exists() or path.stat().st_size < size):
             raise catalog.damaged(self.folder, f"{path.name} is missing or cut off")
-        self._rows = path.open("a+b")
-        if self._rows.tell() > size:
+        self._rows = path.open("r+b" if path.exists() else "w+b")
+        if self._rows.seek(0, os.SEEK_END) > size:
             self._rows.truncate(size)  # what a writer that died had not committed
         self._new_file = not size
 
@@ -118,6 +118,7 @@ class Writer:
         if self.label(label.id):
             self.delete(label.id)
         slot = self.state.slots
+        self._rows.seek(slot * row.nbytes)
         self._rows.write(row.data)
         file = origin if isinstance(origin, File) else (None,) * len(File._fields)
         self._connection.execute(

@@ -1,0 +1,73 @@
+import numpy as np
+import pytest
+
+from cbir_faiss import Index, InputError
+from cbir_faiss.ingest.metadata import read_metadata
+from tests.support import SMALL, ids_of, picture, save
+
+ROWS = {"a/0.png": {"Brand": "Müller, Söhne", "SKU": "007"}, "a/1.png": {"Brand": 'the "best"', "SKU": None}}
+COMMAS = 'id,Brand,SKU\na/0.png,"Müller, Söhne",007\na/1.png,"the ""best""",\n'
+SEMICOLONS = 'ID;Brand;SKU\r\na/0.png;Müller, Söhne;007\r\na/1.png;"the ""best""";\r\n'
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        COMMAS.encode(),
+        COMMAS.encode("utf-8-sig"),
+        COMMAS.encode("cp1252"),
+        SEMICOLONS.encode("utf-8-sig"),
+        SEMICOLONS.replace(";", "\t").encode("utf-16"),
+        f"Stock list;;\r\n;;\r\n{SEMICOLONS};;\r\n".encode(),
+    ],
+)
+def test_spreadsheets_as_people_save_them(tmp_path, content):
+    (tmp_path / "m.csv").write_bytes(content)
+    assert read_metadata(tmp_path / "m.csv") == ROWS
+
+
+def test_json_lines_keep_their_types(tmp_path):
+    (tmp_path / "m.jsonl").write_bytes('\ufeff{"Id": "a", "n": 1.5, "tags": ["x"]}\r\n\r\n'.encode())
+    assert read_metadata(tmp_path / "m.jsonl") == {"a": {"n": 1.5, "tags": ["x"]}}
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "message"),
+    [
+        ("m.csv", "file,brand\na,b\n", 'no column is headed "id"'),
+        ("m.csv", "", "m.csv"),
+        ("m.csv", "id,brand\na,x\nb,y\na,z\n", "row 4 repeats"),
+        ("m.csv", "id,brand,brand\na,x,y\n", "two columns"),
+        ("m.csv", "id,brand\na,x\nb,y\nc,x,y\n", "row 4 has more cells"),
+        ("m.jsonl", '{"id": "a"}\n{"id": \n', "line 2"),
+        ("m.jsonl", '{"id": "a", "n": NaN}\n', "can't be stored"),
+    ],
+)
+def test_an_ambiguous_file_is_refused(tmp_path, name, text, message):
+    (tmp_path / name).write_text(text)
+    with pytest.raises(InputError, match=message):
+        read_metadata(tmp_path / name)
+
+
+def test_later_builds_keep_and_merge_metadata(photos, tmp_path):
+    save(photos / "cafe\u0301.png", 9)
+    rows = {"a\\0.png": {"x": "1", "y": "1"}, "caf\u00e9.png": {"x": "2"}, "nobody.png": {"x": "3"}}
+    index = Index.build(photos, tmp_path / "index", descriptors=SMALL, metadata=rows)
+    assert index.report.unmatched_metadata == ["nobody.png"]
+    Index.build(photos, tmp_path / "index")
+    Index.build(photos, tmp_path / "index", metadata={"a/0.png": {"y": None, "z": "4"}})
+    assert index.metadata("a/0.png") == {"folder": "a", "width": 96, "height": 64, "x": "1", "z": "4"}
+    assert ids_of(index.search(picture(0), where={"x": "2"})) == ["cafe\u0301.png"]
+
+
+def test_text_matches_as_text_and_ranges_as_numbers(empty):
+    values = {"a": "007", "b": "7", "c": "12,50", "d": "n/a", "e": np.int64(30), "f": ["red", "blue"], "g": True}
+    empty.add_many((id, picture(0), {"v": value}) for id, value in values.items())
+
+    def found(condition):
+        return "".join(ids_of(empty.search(picture(0), where={"v": condition})))
+
+    assert [found(each) for each in ("007", 7, {"gt": 7}, "30", "blue", True)] == ["a", "ab", "ce", "e", "f", "g"]
+    empty.add("h", picture(0), {"v": "1,234"})
+    with pytest.raises(InputError, match="1,234"):
+        found({"gt": 7})
