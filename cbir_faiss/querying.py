@@ -34,9 +34,7 @@ def answer(collection: Collection, query: Query, example: "Example | None") -> H
     if not isinstance(example, Mapping):
         from cbir_faiss.ingest.extraction import Extractor
 
-        example = (
-            Extractor(collection.layout, plan.names).one(example, query.box, query.ignore_background).features
-        )
+        example = Extractor(collection.layout, plan.names, query.box, query.ignore_background).one(example).features
     return search(Probe(collection, collection.layout.pack(example, plan.names)), plan, query)
 
 

@@ -3,9 +3,9 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from cbir_faiss.descriptors.filters import Mask
 from cbir_faiss.descriptors.kernels import Reals
 from cbir_faiss.descriptors.picture import Picture
+from cbir_faiss.descriptors.planes import Mask
 
 SAME = 5  # levels of 255 within which a pixel is the backdrop wherever it lies, as through a handle
 ALIKE = 18  # levels within which it is the backdrop if that connects it to the border

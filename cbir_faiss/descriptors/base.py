@@ -24,6 +24,9 @@ class Descriptor(BaseModel):
     version: ClassVar[int] = 1
     """Raise it whenever the same pixels and options would give another vector."""
 
+    batch: ClassVar[int] = 1
+    """The fewest pictures that `describe_many` should get at once, where there are so many."""
+
     working_size: int = Field(WORKING_SIZE, ge=16, le=1024, description="The picture's long side, in pixels.")
 
     @property

@@ -1,11 +1,12 @@
 """The color histograms of the default ranking."""
 
 import math
+from functools import lru_cache
 
 import numpy as np
 
 from cbir_faiss.descriptors.base import Vector
-from cbir_faiss.descriptors.kdeh import HSV_BINS, RG_BINS, SIGMA, hue_rows, rg_counts, tone_rows
+from cbir_faiss.descriptors.kdeh import HSV_BINS, RG_BINS, SIGMA, STRIDE, hue_rows, rg_counts, tone_rows
 from cbir_faiss.descriptors.kernels import (
     Floats,
     Reals,
@@ -15,7 +16,7 @@ from cbir_faiss.descriptors.kernels import (
     squash_signed,
     unit_sum,
 )
-from cbir_faiss.descriptors.picture import Picture
+from cbir_faiss.descriptors.picture import Picture, thinned
 from cbir_faiss.descriptors.planes import center_weights, halved_gradients, halved_mask
 from cbir_faiss.descriptors.relative import RelativeHistogram
 
@@ -34,7 +35,7 @@ class Chroma(RelativeHistogram):
         return int(POSSIBLE_RG.sum())
 
     def counts(self, picture: Picture) -> Reals:
-        return picture.shared(rg_counts, RG_BINS, SIGMA)[POSSIBLE_RG]
+        return picture.shared(thinned, STRIDE).shared(rg_counts, RG_BINS, SIGMA)[POSSIBLE_RG]
 
 
 class SubjectColor(RelativeHistogram):
@@ -83,15 +84,22 @@ class ColorEdges(RelativeHistogram):
 
 
 def _middle_and_surround(picture: Picture) -> tuple[Floats, Floats]:
-    """Return the color densities of both zones, from every second pixel of every second row."""
-    sample = Picture(picture.rgb[::2, ::2])
-    middle = center_weights(sample.rgb.shape[:2], SUBJECT_RADIUS)
+    """Return the color densities of both zones."""
+    sample = picture.shared(thinned, STRIDE)
+    zones = _zones(sample.rgb.shape[:2])
+    if sample.mask is not None:
+        zones = zones[:, sample.mask.ravel()]
+    # Values are merged afterwards, so that the kernel rows are those that `kdeh-hsv` looks up anyway.
+    hues, tones = sample.shared(hue_rows, HUES, SIGMA), sample.shared(tone_rows, SATURATIONS, HSV_BINS[2], SIGMA)
+    counts = hues.T @ (tones * zones)
+    inner, outer = (counts.reshape(-1, HSV_BINS[2]) @ soft_cells(HSV_BINS[2], VALUES)).reshape(2, HUES, SATURATIONS, -1)
+    return inner, outer
+
+
+@lru_cache(32)
+def _zones(shape: tuple[int, ...]) -> Floats:
+    """Return each pixel's weight in the middle and in the surround, repeated to match its tone row."""
+    middle = center_weights(shape, SUBJECT_RADIUS)
     zones = np.array([middle, np.square(np.square(1 - middle))])
     zones /= zones.sum(axis=1, keepdims=True) + 1e-6
-    if picture.mask is not None:
-        zones *= picture.mask[::2, ::2].ravel()
-    # Values are merged afterwards, so that the kernel tables are those that `kdeh-hsv` fills anyway.
-    hues = np.ascontiguousarray(hue_rows(sample, HUES, SIGMA).T)
-    counts = (hues * zones[:, None]) @ tone_rows(sample, SATURATIONS, HSV_BINS[2], SIGMA)
-    inner, outer = counts.reshape(2, HUES, SATURATIONS, -1) @ soft_cells(HSV_BINS[2], VALUES)
-    return inner, outer
+    return zones[..., None].repeat(SATURATIONS * HSV_BINS[2], axis=2)

@@ -10,9 +10,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from cbir_faiss.descriptors.filters import Plane, smooth
-from cbir_faiss.descriptors.kernels import Indices
+from cbir_faiss.descriptors.kernels import Floats, Indices
 from cbir_faiss.descriptors.picture import Picture, intensity
+from cbir_faiss.descriptors.planes import smoothed
 
 THRESHOLD = 0.8
 # A pixel lies on a plateau unless its slope reaches both a share of the picture's steepest
@@ -22,6 +22,7 @@ LEAST_CONTRAST = 3.0
 # Levels of the connectedness membership, which 2 and 4 pixels reach.
 HIGH = 0.6
 VERY_HIGH = 0.75
+_CONNECTEDNESS = np.append(0, np.exp(-1 / np.arange(1, 25))).astype(np.float32)
 
 
 class Grade(IntEnum):
@@ -37,7 +38,7 @@ class FuzzyEdges(NamedTuple):
 
     pixels: Indices
     """Positions in the flattened picture."""
-    membership: Plane
+    membership: Floats
     """μ_d, in [0, 1]."""
     direction: NDArray[np.uint8]
     """The gradient's direction, in steps of 45° from 0 to 3."""
@@ -51,14 +52,14 @@ class Cluster(NamedTuple):
     grade: Grade
 
 
-def falling_s(x: Plane, foot: float, shoulder: float) -> Plane:
+def falling_s(x: Floats, foot: float, shoulder: float) -> Floats:
     """Return 1 − S(x; foot, (foot + shoulder) / 2, shoulder) for x between the two."""
     offset = (x - foot) / ((shoulder - foot) or 1) - 0.5
-    membership: Plane = 0.5 - 2 * offset * (1 - np.abs(offset))
+    membership: Floats = 0.5 - 2 * offset * (1 - np.abs(offset))
     return membership
 
 
-def opposite_contrasts(surface: Plane) -> Plane:
+def opposite_contrasts(surface: Floats) -> Floats:
     """Return |a1 − a2| across each inner pixel at 0°, 45°, 90° and 135°, with shape (4, height, width)."""
     contrasts = np.empty((4, surface.shape[0] - 2, surface.shape[1] - 2), np.float32)
     np.subtract(surface[1:-1, 2:], surface[1:-1, :-2], out=contrasts[0])
@@ -68,15 +69,15 @@ def opposite_contrasts(surface: Plane) -> Plane:
     return np.abs(contrasts, out=contrasts)
 
 
-def contrast_ratio(contrasts: Plane) -> Plane:
+def contrast_ratio(contrasts: Floats) -> Floats:
     """Return X_mr, the least ratio of two perpendicular contrasts: 1 on flat ground, near 0 on an edge."""
     along, across = contrasts[:2], contrasts[2:]
     ratios = (1 + np.minimum(along, across)) / (1 + np.maximum(along, across))
-    least: Plane = np.minimum(ratios[0], ratios[1])
+    least: Floats = np.minimum(ratios[0], ratios[1])
     return least
 
 
-def steepest(contrasts: Plane) -> tuple[Plane, NDArray[np.uint8]]:
+def steepest(contrasts: Floats) -> tuple[Floats, NDArray[np.uint8]]:
     """Return the largest of the four contrasts and which it is, as max and argmax do more slowly."""
     straight, diagonal = contrasts[::2], contrasts[1::2] * np.float32(0.5**0.5)  # those lie farther apart
     (first, second), (first_is_odd, second_is_odd) = np.maximum(straight, diagonal), diagonal > straight
@@ -87,7 +88,7 @@ def steepest(contrasts: Plane) -> tuple[Plane, NDArray[np.uint8]]:
 
 def fuzzy_edges(picture: Picture) -> FuzzyEdges:
     """Return the candidates for edges, and how much of an edge each is."""
-    contrasts = opposite_contrasts(smooth(picture.shared(intensity))).reshape(4, -1)
+    contrasts = opposite_contrasts(smoothed(picture.shared(intensity), 2, margin=1)).reshape(4, -1)
     ratio = contrast_ratio(contrasts)
     slope, direction = steepest(contrasts)
     if picture.mask is not None:
@@ -114,10 +115,9 @@ def turning_neighbors(edges: FuzzyEdges, shape: tuple[int, ...]) -> NDArray[np.u
     return sides
 
 
-def connectedness(neighbors: NDArray[np.uint8]) -> Plane:
+def connectedness(neighbors: NDArray[np.uint8]) -> Floats:
     """Return μ = exp(−1 / n), which is 0 without neighbors."""
-    membership: Plane = np.exp(-1 / np.maximum(neighbors, np.float32(0.01)))
-    return membership
+    return _CONNECTEDNESS.take(neighbors)
 
 
 def corner_signature(picture: Picture, threshold: float) -> NDArray[np.uint8]:

@@ -9,10 +9,9 @@ import numpy as np
 from pydantic import Field
 
 from cbir_faiss.descriptors.base import Histogram, Vector
-from cbir_faiss.descriptors.filters import Mask, Plane, smooth
-from cbir_faiss.descriptors.kernels import Floats, Indices, KernelTable, Reals, spread, unit_sum
+from cbir_faiss.descriptors.kernels import Floats, Indices, KernelTable, Reals, ones, spread, unit_sum
 from cbir_faiss.descriptors.picture import Picture, intensity
-from cbir_faiss.descriptors.planes import padded
+from cbir_faiss.descriptors.planes import Mask, padded, smoothed
 
 Operator: TypeAlias = Literal["sobel", "prewitt", "roberts", "canny", "laplacian", "zero-crossing"]
 
@@ -27,47 +26,48 @@ OCTAVES = 11  # no slope reaches 512
 class Gradient:
     """Slopes to the right and downward, in levels a pixel."""
 
-    x: Plane
-    y: Plane
+    x: Floats
+    y: Floats
     noise: float
     """The standard deviation of either slope under pixel noise of 1."""
 
     @cached_property
-    def energy(self) -> Plane:
+    def energy(self) -> Floats:
         """The squared magnitude."""
         return self.x * self.x + self.y * self.y
 
 
-def central_gradient(grey: Plane, middle: int) -> Gradient:
+def central_gradient(grey: Floats, middle: int) -> Gradient:
     """Return central differences, averaged across by the weights (1, `middle`, 1)."""
     wider = padded(grey, 1) * np.float32(1 / (2 * (2 + middle)))
-    across, down = wider[:, 2:] - wider[:, :-2], wider[2:] - wider[:-2]
-    return Gradient(
-        across[:-2] + across[2:] + middle * across[1:-1],
-        down[:, :-2] + down[:, 2:] + middle * down[:, 1:-1],
-        (2 * (2 + middle**2)) ** 0.5 / (2 * (2 + middle)),
-    )
+    flat, stride = wider.ravel(), wider.shape[1]
+    slopes = np.empty((2, len(grey), stride), np.float32)
+    for slope, along, across in zip(slopes, (1, stride), (stride, 1), strict=True):
+        steps = flat[2 * along :] - flat[: -2 * along]  # flattened, so that each pass is one tight loop
+        np.add(steps[: -2 * across] + steps[2 * across :], middle * steps[across:-across], out=slope.ravel()[:-2])
+    x, y = np.ascontiguousarray(slopes[..., :-2])
+    return Gradient(x, y, (2 * (2 + middle**2)) ** 0.5 / (2 * (2 + middle)))
 
 
-def strong(energy: Plane) -> Mask:
+def strong(energy: Floats) -> Mask:
     """Return where a squared response is above its mean, so that contrast doesn't change the choice."""
     above: Mask = energy > energy.sum() / energy.size
     return above
 
 
-def sobel(grey: Plane) -> tuple[Gradient, Mask]:
+def sobel(grey: Floats) -> tuple[Gradient, Mask]:
     """Pick the pixels where Sobel's gradient is strong."""
     gradient = central_gradient(grey, 2)
     return gradient, strong(gradient.energy)
 
 
-def prewitt(grey: Plane) -> tuple[Gradient, Mask]:
+def prewitt(grey: Floats) -> tuple[Gradient, Mask]:
     """Pick the pixels where Prewitt's gradient is strong."""
     gradient = central_gradient(grey, 1)
     return gradient, strong(gradient.energy)
 
 
-def roberts(grey: Plane) -> tuple[Gradient, Mask]:
+def roberts(grey: Floats) -> tuple[Gradient, Mask]:
     """Pick the pixels where Roberts's cross is strong, and turn its diagonals back to x and y."""
     wider = padded(grey, 1)[1:, 1:] * np.float32(0.5)
     falling, rising = wider[1:, 1:] - wider[:-1, :-1], wider[:-1, 1:] - wider[1:, :-1]
@@ -75,7 +75,7 @@ def roberts(grey: Plane) -> tuple[Gradient, Mask]:
     return gradient, strong(gradient.energy)
 
 
-def canny(grey: Plane) -> tuple[Gradient, Mask]:
+def canny(grey: Floats) -> tuple[Gradient, Mask]:
     """Pick Canny's thin edges, with hysteresis thresholds that follow the picture's contrast."""
     from skimage.feature import canny as thin_edges
 
@@ -86,20 +86,20 @@ def canny(grey: Plane) -> tuple[Gradient, Mask]:
     return gradient, thin_edges(grey, 1.0, high / 2, high, mode="nearest")
 
 
-def laplacian(grey: Plane) -> tuple[Gradient, Mask]:
+def laplacian(grey: Floats) -> tuple[Gradient, Mask]:
     """Pick the pixels where the Laplacian is strong."""
     return central_gradient(grey, 2), strong(_curvature(padded(grey, 1)) ** 2)
 
 
-def zero_crossing(grey: Plane) -> tuple[Gradient, Mask]:
+def zero_crossing(grey: Floats) -> tuple[Gradient, Mask]:
     """Pick the strong slopes where the Laplacian of Gaussian has a neighbor of the other sign."""
     gradient = central_gradient(grey, 2)
-    signs = padded(_curvature(smooth(grey)), 1) > 0
+    signs = padded(_curvature(smoothed(grey, 2, margin=1)), 1) > 0
     crossing = (signs[1:-1, 2:] != signs[1:-1, :-2]) | (signs[2:, 1:-1] != signs[:-2, 1:-1])
     return gradient, crossing & strong(gradient.energy)
 
 
-OPERATORS: dict[Operator, Callable[[Plane], tuple[Gradient, Mask]]] = {
+OPERATORS: dict[Operator, Callable[[Floats], tuple[Gradient, Mask]]] = {
     "sobel": sobel,
     "prewitt": prewitt,
     "roberts": roberts,
@@ -137,7 +137,7 @@ class KdehEdge(Histogram):
             rows = _kernels(self.bins, self.sigma * gradient.noise).rows(keys.astype(np.intp))
         else:
             rows = direction_rows(turns, None, self.bins)
-        return unit_sum(np.ones(len(rows), np.float32) @ rows)
+        return unit_sum(ones(len(rows)) @ rows)
 
 
 def direction_rows(turns: Reals, widths: Reals | None, bins: int) -> Floats:
@@ -157,6 +157,6 @@ def _kernels(bins: int, noise: float) -> KernelTable:
     return KernelTable(OCTAVES * OCTAVE_STEPS * ANGLES, bins, compute)
 
 
-def _curvature(wider: Plane) -> Plane:
+def _curvature(wider: Floats) -> Floats:
     """Return the Laplacian of a plane's inner pixels."""
     return wider[1:-1, 2:] + wider[1:-1, :-2] + wider[2:, 1:-1] + wider[:-2, 1:-1] - 4 * wider[1:-1, 1:-1]

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import BrokenExecutor, Executor
 from functools import cache
 from pathlib import Path
-from typing import Any, Self, TypeVar
+from typing import Any, ClassVar, Self, TypeVar
 
 import numpy as np
 import xxhash
@@ -18,11 +18,12 @@ from cbir_faiss.processes import start_pool
 
 Result = TypeVar("Result")
 
-BATCH = 16
 
 
 class Embedding(Descriptor):
     """The pooled output of an image model that transformers can load."""
+
+    batch: ClassVar[int] = 32
 
     working_size: int = Field(384, ge=16, le=1024)
     model: str = Field("facebook/dinov2-small", description="A name on the Hugging Face Hub, or a folder.")
@@ -105,13 +106,10 @@ def _embed(model: str, revision: str | None, images: list[np.ndarray]) -> list[V
     processor, network = _load(model, revision)
     import torch
 
-    vectors: list[Vector] = []
+    batch = processor(images=[np.array(image) for image in images], input_data_format="channels_last", return_tensors="pt")
     with torch.inference_mode():
-        for start in range(0, len(images), BATCH):
-            batch = [np.array(image) for image in images[start : start + BATCH]]
-            pixels = processor(images=batch, input_data_format="channels_last", return_tensors="pt")["pixel_values"]
-            vectors += list(torch.nn.functional.normalize(_pooled(network, pixels.to(network.device))).cpu().numpy())
-    return vectors
+        vectors = _pooled(network, batch["pixel_values"].to(network.device))
+        return list(torch.nn.functional.normalize(vectors).cpu().numpy())
 
 
 def _pooled(network: Any, pixels: Any) -> Any:

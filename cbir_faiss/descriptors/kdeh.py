@@ -9,16 +9,16 @@ from functools import lru_cache
 from typing import Annotated, Any
 
 import numpy as np
-from numpy.typing import NDArray
 from pydantic import Field, field_validator
 
 from cbir_faiss.descriptors.base import Histogram, Vector
-from cbir_faiss.descriptors.kernels import Floats, Indices, KernelTable, spread, unit_sum
-from cbir_faiss.descriptors.picture import Picture
+from cbir_faiss.descriptors.kernels import Floats, Indices, KernelTable, ones, spread, unit_sum
+from cbir_faiss.descriptors.picture import Picture, channels, thinned
 
 PAIRS = 511  # the values that a sum or a difference of two channels can take
 TABLES_KEPT = 16
 SIGMA = 3.0
+STRIDE = 2
 RG_BINS = 20
 HSV_BINS = (16, 4, 4)
 
@@ -31,6 +31,7 @@ class ColorKdeh(Histogram):
 
     sigma: float = Field(SIGMA, gt=0, le=64, description="Sensor noise, in levels of 255.")
     kernel: bool = Field(True, description="False gives the traditional histogram.")
+    stride: int = Field(STRIDE, ge=1, le=8, description="Count one row and one column in this many.")
 
     @property
     def noise(self) -> float:
@@ -48,7 +49,7 @@ class KdehRg(ColorKdeh):
         return self.bins**2
 
     def describe(self, picture: Picture) -> Vector:
-        return unit_sum(picture.shared(rg_counts, self.bins, self.noise))
+        return unit_sum(picture.shared(thinned, self.stride).shared(rg_counts, self.bins, self.noise))
 
 
 class KdehHue(ColorKdeh):
@@ -61,8 +62,8 @@ class KdehHue(ColorKdeh):
         return self.bins
 
     def describe(self, picture: Picture) -> Vector:
-        rows = hue_rows(picture, self.bins, self.noise)
-        return unit_sum(np.ones(len(rows), np.float32) @ rows)
+        rows = hue_rows(picture.shared(thinned, self.stride), self.bins, self.noise)
+        return unit_sum(ones(len(rows)) @ rows)
 
 
 class KdehHsv(ColorKdeh):
@@ -83,13 +84,14 @@ class KdehHsv(ColorKdeh):
 
     def describe(self, picture: Picture) -> Vector:
         hues, saturations, values = self.bins
-        hue = hue_rows(picture, hues, self.noise)
-        return unit_sum(hue.T @ tone_rows(picture, saturations, values, self.noise))
+        sample = picture.shared(thinned, self.stride)
+        hue = sample.shared(hue_rows, hues, self.noise)
+        return unit_sum(hue.T @ sample.shared(tone_rows, saturations, values, self.noise))
 
 
 def rg_counts(picture: Picture, bins: int, noise: float) -> Floats:
     """Return the sum of the counted pixels' r × g kernels, with shape (bins, bins)."""
-    red, green, blue = picture.shared(_channels)
+    red, green, blue = picture.shared(_counted)
     table = _share_table(bins, noise)
     return table.rows(red * PAIRS + green + blue).T @ table.rows(green * PAIRS + red + blue)
 
@@ -101,19 +103,20 @@ def hue_rows(picture: Picture, bins: int, noise: float) -> Floats:
 
 def tone_rows(picture: Picture, saturations: int, values: int, noise: float) -> Floats:
     """Return each counted pixel's saturation × value kernel, with shape (pixels, saturations · values)."""
-    channels = picture.shared(_channels)
-    return _tone_table(saturations, values, noise).rows(channels.max(axis=0) * 256 + channels.min(axis=0))
+    red, green, blue = picture.shared(_counted)
+    high, low = np.maximum(np.maximum(red, green), blue), np.minimum(np.minimum(red, green), blue)
+    return _tone_table(saturations, values, noise).rows(high * 256 + low)
 
 
-def _channels(picture: Picture) -> NDArray[np.int32]:
+def _counted(picture: Picture) -> Indices:
     """Return R, G and B of the pixels that count, with shape (3, pixels)."""
-    pixels = picture.rgb.reshape(-1, 3) if picture.mask is None else picture.rgb[picture.mask]
-    return pixels.T.astype(np.int32, order="C")
+    planes = picture.shared(channels)
+    return (planes.reshape(3, -1) if picture.mask is None else planes[:, picture.mask]).astype(np.intp)
 
 
-def _hue_keys(picture: Picture) -> NDArray[np.int32]:
-    red, green, blue = picture.shared(_channels)
-    keys: NDArray[np.int32] = (red - green) * PAIRS + (green - blue) + 255 * (PAIRS + 1)
+def _hue_keys(picture: Picture) -> Indices:
+    red, green, blue = picture.shared(_counted)
+    keys: Indices = (red - green) * PAIRS + (green - blue) + 255 * (PAIRS + 1)
     return keys
 
 
@@ -150,6 +153,7 @@ def _tone_table(saturations: int, values: int, noise: float) -> KernelTable:
 
     def compute(keys: Indices) -> Floats:
         high, low = np.divmod(keys, 256)
+        low = np.minimum(low, high)  # a block of keys has some that no color gives
         divisor = np.maximum(high, 1)
         widths = np.where(high == 0, np.inf, noise * np.hypot(high, low) / divisor**2)
         saturation = spread((high - low) / divisor, widths if noise else None, saturations)

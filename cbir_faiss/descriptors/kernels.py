@@ -17,6 +17,8 @@ WIDEST = 1.0  # already even on a circle, and nearly so on a line
 REACH = 5  # standard deviations, past which a Gaussian has under 3e-7 of its mass
 STEPS = 256  # table entries in a standard deviation
 SOFTNESS = 0.35  # a fixed kernel's standard deviation, in bins
+LONE_FILLS, BLOCK = 4, 64
+FILLED_AT_ONCE = 512  # rows, so that the work stays in the processor's cache
 FINER = 3  # cells that `soft_histogram` counts in, to a bin
 
 
@@ -51,13 +53,18 @@ def soft_histogram(axes: Sequence[Reals], bins: Sequence[int], weights: Reals | 
     Counting on a finer grid and smoothing that costs less than giving each sample its kernel.
     """
     grid = [FINER * count | 1 for count in bins]  # odd, so that a neutral ½ lies inside a cell
-    cells = np.zeros(axes[0].size, np.int32)
-    for values, length in zip(axes, grid, strict=True):
-        cells = cells * length + (values.ravel() * (length - 1e-3)).astype(np.int32)
+    cells, *others = ((values.ravel() * (length - 1e-3)).astype(np.int32) for values, length in zip(axes, grid, strict=True))
+    for places, length in zip(others, grid[1:], strict=True):
+        cells = cells * length + places
     counts = np.bincount(cells, weights, math.prod(grid)).astype(np.float32)
     for length, count in zip(grid, bins, strict=True):
         counts = counts.reshape(length, -1).T @ soft_cells(length, count)  # the smoothed axis goes last
     return counts.reshape(bins)
+
+
+def ones(length: int) -> Floats:
+    """Return a vector to sum by: a matrix product is several times quicker than `sum` along an axis."""
+    return np.ones(length, np.float32)
 
 
 def squash(values: Reals, knee: float) -> Reals:
@@ -72,10 +79,11 @@ def squash_signed(values: Reals, knee: float) -> Reals:
 
 def unit_sum(counts: Reals) -> Floats:
     """Return `counts` flattened and scaled to sum to 1, or an even histogram if nothing was counted."""
-    total = counts.sum()
+    counts = counts.ravel()
+    total = np.add.reduce(counts)
     if total <= 0:
         return np.full(counts.size, 1 / counts.size, np.float32)
-    shares: Floats = (counts.ravel() / total).astype(np.float32, copy=False)
+    shares: Floats = (counts / total).astype(np.float32, copy=False)
     return shares
 
 
@@ -86,24 +94,31 @@ class KernelTable:
         self._rows = np.empty((keys, width), np.float32)
         self._missing = np.ones(keys, np.bool_)
         self._compute = compute
+        self._fills = 0
         self._filling = threading.Lock()
 
-    def rows(self, keys: NDArray[np.integer[Any]]) -> Floats:
+    def rows(self, keys: Indices) -> Floats:
         """Return the rows of a flat array of keys."""
-        indices = keys.astype(np.intp, copy=False)
-        missing = self._missing.take(indices)
-        if missing.any():
-            self._fill(indices[missing])
-        return self._rows.take(indices, axis=0)
+        missing = self._missing.take(keys)
+        if np.count_nonzero(missing):
+            self._fill(keys[missing])
+        return self._rows.take(keys, axis=0)
 
     def _fill(self, keys: Indices) -> None:
-        keys = np.sort(keys)
-        keys = keys[np.append(True, keys[1:] != keys[:-1])]  # np.unique would import numpy.ma
         with self._filling:
+            # A lone query needs few rows. A build needs most, and each call costs as much as many rows.
+            self._fills += 1
+            block = 1 if self._fills <= LONE_FILLS else BLOCK
+            blocks = np.sort(keys // block)
+            blocks = blocks[np.append(True, blocks[1:] != blocks[:-1])]  # np.unique would import numpy.ma
+            keys = (block * blocks[:, None] + np.arange(block)).ravel()
+            keys = keys[keys < len(self._missing)]
             keys = keys[self._missing[keys]]
-            # Readers take no lock, so a row is written once, and before it is marked.
-            self._rows[keys] = self._compute(keys)
-            self._missing[keys] = False
+            for start in range(0, len(keys), FILLED_AT_ONCE):
+                # Readers take no lock, so a row is written once, and before it is marked.
+                some = keys[start : start + FILLED_AT_ONCE]
+                self._rows[some] = self._compute(some)
+                self._missing[some] = False
 
 
 def _wrapped_cdf(offsets: Reals, widths: Reals) -> Reals:

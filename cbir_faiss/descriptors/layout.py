@@ -38,8 +38,15 @@ class EdgeLayout(RelativeHistogram):
 def _orientation_planes(picture: Picture) -> Floats:
     """Return each pixel's vote for each orientation, from the structure tensor of all three planes."""
     dx, dy = gradients(picture.shared(opponent))
-    cos, sin = (dx * dx - dy * dy).sum(axis=0), 2 * (dx * dy).sum(axis=0)
+    cos, sin = _dot(dx, dx) - _dot(dy, dy), 2 * _dot(dx, dy)
     energy = np.sqrt(cos * cos + sin * sin)
     edges = np.array([cos, sin, energy]) / (energy + STRONG_EDGE**2)
-    votes: Floats = np.maximum(KERNELS @ edges.reshape(3, -1), 0)
+    votes: Floats = KERNELS @ edges.reshape(3, -1)
+    np.maximum(votes, np.zeros_like(votes[0]), out=votes)  # against an array: a scalar takes three times as long
     return votes.reshape(ORIENTATIONS, *energy.shape)
+
+
+def _dot(left: Floats, right: Floats) -> Floats:
+    products = left * right
+    total: Floats = products[0] + products[1] + products[2]
+    return total

@@ -10,30 +10,25 @@ from pydantic import Field
 
 from cbir_faiss.descriptors.base import Descriptor, Metric, Vector
 from cbir_faiss.descriptors.corners import THRESHOLD, corner_signature
-from cbir_faiss.descriptors.filters import Plane
-from cbir_faiss.descriptors.picture import Picture
+from cbir_faiss.descriptors.kernels import Floats, Indices, ones
+from cbir_faiss.descriptors.picture import Picture, channels, levels
 
 LOG_FLOOR = 1e-3  # φ is 0 for an empty plane, and at least 0.1 for a solid shape
 
 
-def channels(picture: Picture) -> NDArray[np.uint8]:
-    """Return R, G and B as planes, with shape (3, height, width)."""
-    return np.ascontiguousarray(picture.rgb.transpose(2, 0, 1))
-
-
-def c1c2c3(rgb: NDArray[np.uint8]) -> Plane:
+def c1c2c3(rgb: NDArray[np.uint8]) -> Floats:
     """Return atan2(channel, the larger of the other two) for each plane. Black is π/4, like every grey."""
     others = np.maximum(rgb[[1, 0, 0]], rgb[[2, 2, 1]])
-    planes: Plane = _angles().take(rgb * np.uint16(256) + others)
+    planes: Floats = _angles().take(rgb * np.uint16(256) + others)
     return planes
 
 
-def first_invariant(planes: Plane) -> list[float]:
+def first_invariant(planes: Floats) -> list[float]:
     """Return φ = η20 + η02 for each non-negative plane of a stack, or 0 for one that is all zero."""
     _, height, width = planes.shape
     # μ20 needs only the sums of columns, and μ02 those of rows. From there on it takes doubles:
     # in float32, m20 − m10² / m00 would lose a small shape far from the origin.
-    columns, rows = np.ones(height, np.float32) @ planes, planes @ np.ones(width, np.float32)
+    columns, rows = ones(height) @ planes, planes @ ones(width)
     return [eta20 + eta02 for eta20, eta02 in zip(_eta(columns), _eta(rows), strict=True)]
 
 
@@ -53,48 +48,47 @@ class Moments(Descriptor):
         return "euclidean"
 
     @abstractmethod
-    def planes(self, picture: Picture) -> Plane:
+    def planes(self, picture: Picture) -> Floats:
         """Return the three color planes, with shape (3, height, width)."""
 
     def describe(self, picture: Picture) -> Vector:
         planes = self.planes(picture)
-        corners, elsewhere = picture.shared(_corner_stencil, self.threshold, self.background)
-        on_corners = planes * corners + elsewhere
-        whole = planes if picture.mask is None else planes * picture.mask
-        features = np.array(first_invariant(whole) + first_invariant(on_corners), np.float32)
+        corners = picture.shared(_corner_pixels, self.threshold)
+        stack = np.empty((6, *planes.shape[1:]), np.float32)
+        stack[:3], stack[3:] = planes if picture.mask is None else planes * picture.mask, self.background
+        stack.reshape(6, -1)[3:, corners] = planes.reshape(3, -1).take(corners, axis=1)
+        features = np.array(first_invariant(stack), np.float32)
         return np.log(np.maximum(features, LOG_FLOOR)) if self.log else features
 
 
 class MomentsA(Moments):
     """Set A: moments of the c1c2c3 planes, which discount shading."""
 
-    def planes(self, picture: Picture) -> Plane:
+    def planes(self, picture: Picture) -> Floats:
         return c1c2c3(picture.shared(channels))
 
 
 class MomentsB(Moments):
     """Set B: moments of the RGB planes, scaled to [0, 1]."""
 
-    def planes(self, picture: Picture) -> Plane:
-        return picture.shared(channels).astype(np.float32) * np.float32(1 / 255)
+    def planes(self, picture: Picture) -> Floats:
+        return picture.shared(levels) * np.float32(1 / 255)
 
 
-def _corner_stencil(picture: Picture, threshold: float, background: int) -> tuple[Plane, Plane]:
-    """Return 1 on the corners, and the background off them: a product and a sum cost less than np.where."""
-    corners = (corner_signature(picture, threshold) > 0).astype(np.float32)
-    return corners, np.float32(background) * (1 - corners)
+def _corner_pixels(picture: Picture, threshold: float) -> Indices:
+    return (corner_signature(picture, threshold).ravel() > 0).nonzero()[0]
 
 
-def _eta(profiles: Plane) -> list[float]:
+def _eta(profiles: Floats) -> list[float]:
     """Return the normalized central moment of order 2 of each row."""
     moments = profiles.astype(np.float64) @ _powers(profiles.shape[1])
     return [max(m2 - m1**2 / m0, 0) / m0**2 if m0 else 0.0 for m0, m1, m2 in moments.tolist()]
 
 
 @cache
-def _angles() -> Plane:
+def _angles() -> Floats:
     levels = np.arange(256, dtype=np.float32)
-    angles: Plane = np.arctan2(levels[:, None], levels)
+    angles: Floats = np.arctan2(levels[:, None], levels)
     angles[0, 0] = np.pi / 4
     return angles.ravel()
 

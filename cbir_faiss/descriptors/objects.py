@@ -9,9 +9,9 @@ from pydantic import Field
 
 from cbir_faiss.descriptors.base import Descriptor, Metric, Vector
 from cbir_faiss.descriptors.edges import central_gradient, direction_rows
-from cbir_faiss.descriptors.filters import Mask, Plane
 from cbir_faiss.descriptors.kernels import Floats, Reals, spread, unit_sum
 from cbir_faiss.descriptors.picture import Picture, intensity
+from cbir_faiss.descriptors.planes import Mask
 from cbir_faiss.descriptors.radii import Outline, outline, radii_histogram
 from cbir_faiss.descriptors.segmentation import main_objects
 
@@ -21,7 +21,7 @@ PIECE_SIZE = RADII + (RINGS + CELLS**2) * DIRECTIONS
 SOFTNESS = 0.4  # the σ of every kernel, in bins
 
 
-def cutout(grey: Plane, region: Mask, contour: Outline) -> Plane:
+def cutout(grey: Floats, region: Mask, contour: Outline) -> Floats:
     """Return an object alone, centered on its centroid and brought to one size and brightness."""
     # Raised by a half, so that a black object still has an edge against the zeros around it.
     alone = np.where(region, grey / max(grey[region].mean(), 1) + np.float32(0.5), np.float32(0))
@@ -34,7 +34,7 @@ def cutout(grey: Plane, region: Mask, contour: Outline) -> Plane:
     return np.asarray(square.resize((SIDE, SIDE), Image.Resampling.BILINEAR, box))
 
 
-def shape_histogram(grey: Plane, region: Mask) -> Vector:
+def shape_histogram(grey: Floats, region: Mask) -> Vector:
     """Return an object's radii, its edge directions by ring, and its edge directions by cell.
 
     The first half of the mass doesn't change when the object turns: directions in a ring are taken

@@ -47,7 +47,7 @@ def parse_palette(text: str) -> list[Swatch]:
 def palette_features(text: str, descriptors: Mapping[str, Descriptor]) -> tuple[dict[str, Vector], dict[str, float]]:
     """Return query vectors and default weights for those of `descriptors` that a palette determines."""
     swatches = parse_palette(text)
-    usable = {name: each for name, each in descriptors.items() if type(each) in TYPE_WEIGHTS}
+    usable = {name: each.model_copy(update={"stride": 1}) for name, each in descriptors.items() if type(each) in TYPE_WEIGHTS}
     if not usable:
         raise InputError(
             "a palette needs a descriptor of type kdeh-hsv, kdeh-rg or kdeh-hue. "
@@ -62,7 +62,7 @@ def palette_features(text: str, descriptors: Mapping[str, Descriptor]) -> tuple[
 def _parse_entry(entry: str) -> Swatch:
     name, colon, number = (part.strip() for part in entry.partition(":"))
     try:
-        rgb = ImageColor.getrgb(name)[:3]
+        rgb: tuple[int, ...] = ImageColor.getrgb(name)[:3]
     except ValueError:
         rgb = None
     if rgb is None or not all(0 <= channel <= 255 for channel in rgb):

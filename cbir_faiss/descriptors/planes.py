@@ -3,14 +3,17 @@
 from functools import lru_cache
 
 import numpy as np
+from numpy.typing import NDArray
 
 from cbir_faiss.descriptors.kernels import Floats, soft_cells
-from cbir_faiss.descriptors.picture import Picture, intensity
+from cbir_faiss.descriptors.picture import Picture, intensity, levels
+
+Mask = NDArray[np.bool_]
 
 
 def opponent(picture: Picture) -> Floats:
     """Return intensity, red − green and yellow − blue, with shape (3, height, width)."""
-    red, green, blue = picture.rgb.transpose(2, 0, 1).astype(np.float32, order="C")
+    red, green, blue = picture.shared(levels)
     return np.array([picture.shared(intensity), red - green, (red + green) / 2 - blue])
 
 
@@ -32,22 +35,31 @@ def halved_mask(picture: Picture) -> Floats | None:
 
 def shrink(planes: Floats, height: int, width: int) -> Floats:
     """Return the means over a grid of overlapping cells on the last two axes."""
-    return _means(planes.shape[-2], height).T @ planes @ _means(planes.shape[-1], width)
+    narrow = planes.reshape(-1, planes.shape[-1]) @ _means(planes.shape[-1], width)
+    return _means(planes.shape[-2], height).T @ narrow.reshape(*planes.shape[:-1], width)
 
 
 def gradients(planes: Floats) -> tuple[Floats, Floats]:
     """Return the central differences to the right and downwards, not divided by 2."""
-    wide = padded(planes, 1)
-    return wide[..., 1:-1, 2:] - wide[..., 1:-1, :-2], wide[..., 2:, 1:-1] - wide[..., :-2, 1:-1]
+    height, width = planes.shape[-2:]
+    flat, (dx, dy) = planes.ravel(), np.empty((2, *planes.shape), np.float32)
+    # On the flattened planes each difference is one tight loop. The borders, which it gets wrong, follow.
+    np.subtract(flat[2:], flat[:-2], out=dx.ravel()[1:-1])
+    np.subtract(flat[2 * width :], flat[: -2 * width], out=dy.ravel()[width:-width])
+    dx[..., 0], dx[..., -1] = planes[..., 1 % width] - planes[..., 0], planes[..., -1] - planes[..., -2 % width]
+    dy[..., 0, :] = planes[..., 1 % height, :] - planes[..., 0, :]
+    dy[..., -1, :] = planes[..., -1, :] - planes[..., -2 % height, :]
+    return dx, dy
 
 
-def smoothed(plane: Floats) -> Floats:
-    """Return the plane filtered by (1, 2, 1) / 4 along both axes."""
-    wide = padded(plane, 1)
-    for _ in range(2):
-        wide = wide[1:] + wide[:-1]
-        wide = wide[:, 1:] + wide[:, :-1]
-    return wide / np.float32(16)
+def smoothed(plane: Floats, order: int = 1, margin: int = 0) -> Floats:
+    """Return the plane filtered `order` times by (1, 2, 1) / 4 along both axes. Twice is a Gaussian of σ = 1."""
+    wide = padded(plane, order + margin)
+    flat, stride = wide.ravel(), wide.shape[1]
+    for step in (1, stride) * 2 * order:
+        flat = flat[:-step] + flat[step:]
+    np.multiply(flat, np.float32(16**-order), out=wide.ravel()[: flat.size])
+    return wide[: -2 * order, : -2 * order]
 
 
 def padded(planes: Floats, margin: int) -> Floats:

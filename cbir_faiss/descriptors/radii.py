@@ -7,9 +7,9 @@ from numpy.typing import NDArray
 from pydantic import Field
 
 from cbir_faiss.descriptors.base import Descriptor, Histogram, Metric, Vector
-from cbir_faiss.descriptors.filters import Mask
 from cbir_faiss.descriptors.kernels import Reals, spread, unit_sum
 from cbir_faiss.descriptors.picture import Picture
+from cbir_faiss.descriptors.planes import Mask
 from cbir_faiss.descriptors.segmentation import main_objects
 
 

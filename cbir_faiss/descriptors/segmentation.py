@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from cbir_faiss.descriptors.filters import Mask
 from cbir_faiss.descriptors.picture import Picture
+from cbir_faiss.descriptors.planes import Mask
 
 LEAST_DIFFERENCE = 12.0  # levels; less is noise or compression
 LEAST_AREA = 16  # pixels; a smaller region has no shape

@@ -1,6 +1,6 @@
 """Local ternary patterns: which of a pixel's eight neighbors are clearly brighter, and which darker."""
 
-from functools import cache
+from functools import cache, lru_cache
 
 import numpy as np
 
@@ -24,7 +24,7 @@ class FinePatterns(RelativeHistogram):
 
     def counts(self, picture: Picture) -> Reals:
         brighter, darker = _pattern_counts(picture.shared(intensity))
-        return _tally(_mirror_classes(), brighter + darker)
+        return _tally(_mirror_classes(), np.add(brighter, darker))
 
 
 class CoarsePatterns(RelativeHistogram):
@@ -39,15 +39,25 @@ class CoarsePatterns(RelativeHistogram):
         return np.array([_tally(_arc_classes(), counts) for counts in both])
 
 
-def _pattern_counts(plane: Floats) -> list[Reals]:
+def _pattern_counts(plane: Floats) -> list[Floats]:
     """Count the 256 patterns of brighter neighbors, then of darker ones, weighted to the middle."""
-    height, width = plane.shape
     wide = padded(plane, 2)
-    neighbors = np.array([wide[2 + y :, 2 + x :][:height, :width] for y, x in CLOCKWISE])
-    weights = center_weights(plane.shape, FOCUS_RADIUS)
-    sides = (neighbors > plane + CLEARLY, neighbors < plane - CLEARLY)
-    codes = (np.bitwise_or.reduce(side.reshape(8, -1).view(np.uint8) * BITS) for side in sides)
-    return [_tally(code, weights, 256) for code in codes]
+    flat, stride = wide.ravel(), wide.shape[1]
+    # On the flattened plane each neighbor is one slice. The margin comes along, at a weight of 0.
+    start, weights = 2 * stride + 2, _focus(plane.shape)
+    middle, *neighbors = (flat[start + y * stride + x :][: len(weights)] for y, x in ((0, 0), *CLOCKWISE))
+    bits, counts = np.empty((8, len(middle)), np.bool_), []
+    for compare, limit in ((np.greater, middle + CLEARLY), (np.less, middle - CLEARLY)):
+        for neighbor, bit in zip(neighbors, bits, strict=True):
+            compare(neighbor, limit, bit)
+        counts.append(_tally(np.bitwise_or.reduce(bits.view(np.uint8) * BITS), weights, 256))
+    return counts
+
+
+@lru_cache(256)
+def _focus(shape: tuple[int, ...]) -> Reals:
+    weights = center_weights(shape, FOCUS_RADIUS).reshape(shape).astype(np.float64)  # as bincount wants them
+    return np.pad(weights, ((0, 0), (0, 4))).ravel()[:-4]
 
 
 def _tally(labels: Indices, weights: Reals, at_least: int = 0) -> Floats:

@@ -5,7 +5,6 @@ import io
 import os
 import stat
 from collections.abc import Callable
-from pathlib import Path
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
@@ -60,11 +59,12 @@ class Decoded(NamedTuple):
 def read_file(path: str | os.PathLike[str]) -> bytes:
     """Return a file's bytes, unless it is past the limit or would block, as a pipe does."""
     try:
-        status = Path(path).stat()
+        status = os.stat(path)  # noqa: PTH116 - here, pathlib costs as much as reading a small file
         if not stat.S_ISREG(status.st_mode):
             raise ImageError("not a regular file")
         _check_bytes(status.st_size)
-        return Path(path).read_bytes()
+        with open(path, "rb", buffering=0) as file:  # noqa: PTH123
+            return file.read()
     except OSError as error:
         raise ImageError(error.strerror or str(error)) from error
     except ValueError as error:

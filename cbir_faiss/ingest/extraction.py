@@ -1,13 +1,23 @@
 """From images to features. Builds, additions and queries all come through here."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
+
+import numpy as np
 
 from cbir_faiss.descriptors.base import Descriptor, Vector
 from cbir_faiss.descriptors.picture import Picture
 from cbir_faiss.errors import CbirError, ImageError, InputError
 from cbir_faiss.features.layout import Layout
 from cbir_faiss.images.decode import Box, ImageSource, decode
+
+# Each descriptor takes several pictures in a row, which keeps its code and tables in the processor's
+# cache and saves a fifth of the time. This bounds the memory that their shared results take.
+BATCH_PIXELS = 32 * 96 * 96
+
+# Once glibc has freed a block this large, it stops giving smaller ones back to the system.
+# Without this, every batch would fault its working memory in again.
+np.empty(30 * 2**20, np.uint8)
 
 
 class Described(NamedTuple):
@@ -22,64 +32,67 @@ def computed(layout: Layout) -> tuple[str, ...]:
 
 
 class Extractor:
-    def __init__(self, layout: Layout, names: Iterable[str]) -> None:
-        self._descriptors: dict[str, Descriptor] = {}
+    def __init__(
+        self, layout: Layout, names: Iterable[str], box: Box | None = None, ignore_background: bool = False
+    ) -> None:
+        self._box, self._ignore_background = box, ignore_background
+        self._by_size: dict[int, dict[str, Descriptor]] = {}
         for name in names:
             if layout.specs[name].supplied:
                 raise InputError(f'"{name}" holds vectors made elsewhere: search it by id or by features.')
-            self._descriptors[name] = layout.specs[name].descriptor
-        self._batched = {
-            name: descriptor
-            for name, descriptor in self._descriptors.items()
-            if type(descriptor).describe_many is not Descriptor.describe_many
-        }
+            descriptor = layout.specs[name].descriptor
+            self._by_size.setdefault(descriptor.working_size, {})[name] = descriptor
 
-    def one(self, source: ImageSource, box: Box | None = None, ignore_background: bool = False) -> Described:
-        [result] = self.many([source], box, ignore_background)
+    def one(self, source: ImageSource) -> Described:
+        [result] = self.many([source])
         if isinstance(result, ImageError):
             raise result
         return result
 
-    def many(
-        self, sources: Iterable[ImageSource], box: Box | None = None, ignore_background: bool = False
-    ) -> list[Described | ImageError]:
+    def many(self, sources: Iterable[ImageSource]) -> list[Described | ImageError]:
         """Return a result for each source, in order, so that a bad one never shifts the others."""
         results: list[Described | ImageError] = []
-        waiting: list[tuple[Described, Mapping[str, Picture]]] = []
-        for source in sources:
+        waiting: dict[int, list[tuple[int, Picture]]] = {size: [] for size in self._by_size}
+        for position, source in enumerate(sources):
             try:
-                described, pictures = self._start(source, box, ignore_background)
+                decoded = [decode(source, size, self._box) for size in waiting]
             except ImageError as error:
-                results.append(error.with_traceback(None))
+                results.append(type(error)(str(error)))  # without the traceback, which holds the file's bytes
                 continue
-            results.append(described)
-            waiting.append((described, pictures))
-        for name, descriptor in self._batched.items() if waiting else ():
-            vectors: Sequence[Vector] = descriptor.describe_many([pictures[name] for _, pictures in waiting])
-            for (described, _), vector in zip(waiting, vectors, strict=True):
-                described.features[name] = vector
+            results.append(Described({}, decoded[0].width, decoded[0].height))
+            for (size, batch), each in zip(waiting.items(), decoded, strict=True):
+                batch.append((position, self._picture(each.pixels)))
+                if len(batch) >= max(BATCH_PIXELS // size**2, *(one.batch for one in self._by_size[size].values())):
+                    self._describe(size, batch, results)
+        for size, batch in waiting.items():
+            self._describe(size, batch, results)
         return results
 
-    def _start(
-        self, source: ImageSource, box: Box | None, ignore_background: bool
-    ) -> tuple[Described, Mapping[str, Picture]]:
-        """Describe the image by all but the batched descriptors, and return the pictures for those."""
-        pictures: dict[int, Picture] = {}
-        for size in sorted({descriptor.working_size for descriptor in self._descriptors.values()}):
-            decoded = decode(source, size, box)
-            pictures[size] = Picture(decoded.pixels)
-            if ignore_background:
-                from cbir_faiss.descriptors.background import without_background
+    def _picture(self, pixels: np.ndarray) -> Picture:
+        if not self._ignore_background:
+            return Picture(pixels)
+        from cbir_faiss.descriptors.background import without_background
 
-                pictures[size] = without_background(pictures[size])
-        features = {}
-        for name, descriptor in self._descriptors.items():
-            if name not in self._batched:
-                try:
-                    features[name] = descriptor.describe(pictures[descriptor.working_size])
-                except CbirError:
-                    raise
-                except Exception as error:  # a plug-in's fault with one image must not stop a build
-                    raise ImageError(f'"{name}" failed: {type(error).__name__}: {error}') from error
-        later = {name: pictures[descriptor.working_size] for name, descriptor in self._batched.items()}
-        return Described(features, decoded.width, decoded.height), later
+        return without_background(Picture(pixels))
+
+    def _describe(self, size: int, batch: list[tuple[int, Picture]], results: list[Described | ImageError]) -> None:
+        """Put the batch's vectors into `results`, and empty it."""
+        for name, descriptor in self._by_size[size].items() if batch else ():
+            vectors = _vectors(name, descriptor, [picture for _, picture in batch])
+            for (position, _), vector in zip(batch, vectors, strict=True):
+                if isinstance(vector, ImageError):
+                    results[position] = vector
+                elif isinstance(result := results[position], Described):
+                    result.features[name] = vector
+        batch.clear()
+
+
+def _vectors(name: str, descriptor: Descriptor, pictures: list[Picture]) -> Sequence[Vector | ImageError]:
+    try:
+        return descriptor.describe_many(pictures)
+    except CbirError:
+        raise
+    except Exception as error:  # a plug-in's fault with one image must not stop a build
+        if len(pictures) == 1:
+            return [ImageError(f'"{name}" failed: {type(error).__name__}: {error}')]
+        return [_vectors(name, descriptor, [picture])[0] for picture in pictures]

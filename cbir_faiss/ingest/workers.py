@@ -1,14 +1,10 @@
 """Describing many files: in this process, on every core, or on a Dask cluster. All run `describe_files`."""
 
-import os
-import signal
-import threading
-import time
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import BrokenExecutor, CancelledError, Future
 from contextlib import contextmanager
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from cbir_faiss.errors import ImageError, InputError, StorageError, import_extra
 from cbir_faiss.features.layout import Layout, Rows

@@ -20,7 +20,6 @@ from cbir_faiss.search.whole_index import WholeIndex
 from cbir_faiss.store import filters
 
 
-
 class Version:
     """One publication, and what has been fetched from it that the next query may need too."""
 

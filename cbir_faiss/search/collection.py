@@ -9,8 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic_core import from_json
 
-from cbir_faiss.features.layout import Column, Layout, Rows
 from cbir_faiss.errors import InputError
+from cbir_faiss.features.layout import Column, Layout, Rows
 from cbir_faiss.models import Metadata, Preset, Where
 
 if TYPE_CHECKING:

@@ -5,9 +5,9 @@ import numpy as np
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
-from cbir_faiss.search.collection import Collection, Slots, batches
 from cbir_faiss.errors import InputError
 from cbir_faiss.models import Ranking
+from cbir_faiss.search.collection import Collection, Slots, batches
 from cbir_faiss.search.plan import make_plan
 from cbir_faiss.search.projection import training_sample
 from cbir_faiss.search.weighting import Floats, Weighting

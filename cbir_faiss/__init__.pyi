@@ -1,0 +1,16 @@
+from .errors import CbirError as CbirError
+from .errors import DamagedIndexError as DamagedIndexError
+from .errors import ImageError as ImageError
+from .errors import ImageTooLargeError as ImageTooLargeError
+from .errors import IndexBusyError as IndexBusyError
+from .errors import InputError as InputError
+from .errors import MissingExtraError as MissingExtraError
+from .errors import StorageError as StorageError
+from .errors import UnknownIdError as UnknownIdError
+from .export import rescaled_query as rescaled_query
+from .index import Index as Index
+from .ingest.report import BuildReport as BuildReport
+from .models import Query as Query
+from .models import Ranking as Ranking
+from .search.results import Hit as Hit
+from .search.results import Hits as Hits
