@@ -54,11 +54,11 @@ def run_demo(folder: Path) -> Demo:
         if name == "coffee":
             _view(source, random).save(folder / "query.jpg", quality=90)
     asked = [
-        ("query.jpg, which is not in the index", Query(k=8), folder / "query.jpg"),
-        ("cat/00.jpg, by color alone", Query(id="cat/00.jpg", preset="color", k=8), None),
-        ("gravel/00.jpg, by texture alone", Query(id="gravel/00.jpg", preset="texture", k=8), None),
-        ("rocket/00.jpg, by corner moments in two stages", Query(id="rocket/00.jpg", preset="hierarchical", k=8), None),
-        ("a palette of dark blue with a little gold", Query(palette="#234:5,gold:1", k=8), None),
+        ("query.jpg, which is not in the index", Query(k=7), folder / "query.jpg"),
+        ("cat/00.jpg, by color alone", Query(id="cat/00.jpg", preset="color", k=7), None),
+        ("gravel/00.jpg, by texture alone", Query(id="gravel/00.jpg", preset="texture", k=7), None),
+        ("rocket/00.jpg, by corner moments in two stages", Query(id="rocket/00.jpg", preset="hierarchical", k=7), None),
+        ("a palette of dark blue with a little gold", Query(palette="#234:5,gold:1", k=7), None),
     ]
     with Index.build(folder / "pictures", folder / "demo.cbir") as index:
         sections = [Section(title, query, image, index.run(query, image)) for title, query, image in asked]

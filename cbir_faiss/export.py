@@ -18,12 +18,15 @@ from cbir_faiss.search.projection import training_sample
 from cbir_faiss.search.rescaling import lift, rescale
 from cbir_faiss.search.weighting import Floats, Weighting, coordinates
 from cbir_faiss.store.files import write_whole
+from cbir_faiss.store.store import Store
 
 
 def export(collection: Collection, path: str | os.PathLike[str], names: Sequence[str] | None) -> dict[str, Any]:
     """Write an IndexFlatIP to `path` and its manifest to `path`.json, and return the manifest."""
     import faiss
 
+    if Store.exists(Path(path).parent):
+        raise InputError(f"{os.fspath(path)} lies inside an index. Export to another folder.")
     names = list(dict.fromkeys(names or presets(collection)[DEFAULT_PRESET].weights))
     columns = [collection.layout.column(name) for name in names]
     if unfit := [column.name for column in columns if column.metric == "best-pair"]:

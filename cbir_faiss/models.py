@@ -13,8 +13,8 @@ NAME = r"[A-Za-z0-9][A-Za-z0-9_.-]{0,63}"
 
 Share: TypeAlias = Annotated[float, Field(ge=0, le=1e12)]
 Weight: TypeAlias = Annotated[
-    Annotated[Share, Tag("number")] | Annotated[list[Share], Tag("list")],
-    Discriminator(lambda value: "list" if hasattr(value, "__len__") and type(value) is not str else "number"),
+    Annotated[Share, Tag("<number>")] | Annotated[list[Share], Tag("<list>")],
+    Discriminator(lambda value: "<list>" if hasattr(value, "__len__") and type(value) is not str else "<number>"),
 ]
 Weights: TypeAlias = dict[str, Weight]
 Name: TypeAlias = Annotated[str, Field(pattern=f"^{NAME}$")]
@@ -41,14 +41,14 @@ class Range(Model):
 
 def _kind_of_condition(value: object) -> str:
     if isinstance(value, dict | Range):
-        return "range"
-    return "list" if isinstance(value, list | tuple | set) else "value"
+        return "<range>"
+    return "<list>" if isinstance(value, list | tuple | set) else "<value>"
 
 
 Condition: TypeAlias = Annotated[
-    Annotated[Scalar, Tag("value")]
-    | Annotated[list[Scalar], Field(max_length=10_000), Tag("list")]
-    | Annotated[Range, Tag("range")],
+    Annotated[Scalar, Tag("<value>")]
+    | Annotated[list[Scalar], Field(max_length=10_000), Tag("<list>")]
+    | Annotated[Range, Tag("<range>")],
     Discriminator(_kind_of_condition),
 ]
 Where: TypeAlias = dict[Text, Condition]
@@ -151,7 +151,7 @@ def check_name(name: str) -> None:
 def explain(error: HasFaults) -> str:
     """Return where the first fault is, what is wrong, and the value."""
     fault = error.errors()[0]
-    place = ".".join(str(step) for step in fault["loc"] if step not in ("number", "list", "value", "range"))
+    place = ".".join(str(step) for step in fault["loc"] if not re.fullmatch(r"<\w+>", str(step)))
     if fault["type"] == "extra_forbidden":
         return f"{place}: there is no such option."
     message = fault["msg"].removeprefix("Value error, ")

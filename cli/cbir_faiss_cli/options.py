@@ -7,11 +7,20 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 from cbir_faiss import InputError
+from cbir_faiss.images.walk import is_image_name
+
+
+def _not_a_picture(path: Path | None) -> Path | None:
+    """In `--html some.jpg`, the page's name was forgotten, and the picture would be lost."""
+    if path and is_image_name(path.name):
+        raise InputError(f"--html takes the name of a page to write, not {path}.")
+    return path
+
 
 Location = Annotated[str, Argument(metavar="INDEX", help="An index's folder, or a postgresql:// URL.")]
 Folder = Annotated[str, Argument(metavar="INDEX", help="An index's folder.")]
 AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
-Html = Annotated[Path | None, Option(metavar="FILE", help="Also write a page that needs no other file.")]
+Html = Annotated[Path | None, Option(metavar="FILE", callback=_not_a_picture, help="Also write a page that needs no other file.")]
 Preset = Annotated[
     str | None,
     Option(metavar="NAME", help="similar (the default), color, texture, shape, copies, hierarchical, or a saved one."),

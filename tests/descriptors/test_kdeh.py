@@ -70,7 +70,7 @@ def pixels():
     ],
 )
 def test_the_tables_give_the_sum_of_the_equations(pixels, kind, literal, bins, sigma):
-    descriptor = kind(bins=bins, sigma=sigma) if sigma else kind(bins=bins, kernel=False)
+    descriptor = kind(bins=bins, stride=1, **({"sigma": sigma} if sigma else {"kernel": False}))
     expected = np.mean([literal(*rgb, sigma, bins) for rgb in pixels.reshape(-1, 3).tolist()], axis=0)
     assert_allclose(descriptor.describe(Picture(pixels)), expected.ravel(), atol=2e-6)
 
@@ -83,7 +83,16 @@ def test_grey_spreads_evenly_over_hue():
 def test_only_masked_pixels_count(pixels, kind):
     mask = np.zeros(pixels.shape[:2], bool)
     mask[2:5] = True
-    assert_allclose(kind().describe(Picture(pixels, mask)), kind().describe(Picture(pixels[2:5])), atol=1e-7)
+    describe = kind(stride=1).describe
+    assert_allclose(describe(Picture(pixels, mask)), describe(Picture(pixels[2:5])), atol=1e-7)
+
+
+@pytest.mark.parametrize("kind", [KdehRg, KdehHue, KdehHsv])
+def test_a_stride_counts_the_same_pixels_from_either_end(pixels, kind):
+    pixels = pixels[:8, :6]
+    expected = kind(stride=1).describe(Picture(pixels[[0, 2, 5, 7]][:, [0, 2, 3, 5]]))
+    for view in (pixels, pixels[:, ::-1], np.rot90(pixels)):
+        assert_allclose(kind().describe(Picture(view)), expected, atol=1e-7)
 
 
 def test_one_number_sets_the_hue_bins():

@@ -37,7 +37,7 @@ def test_a_row_does_not_depend_on_the_rows_computed_with_it():
     assert_array_equal(spread(centers, widths, 20, wrap=True), alone)
 
 
-def test_a_table_computes_only_the_rows_asked_for_and_each_once_among_threads():
+def test_a_table_computes_few_rows_at_first_and_each_once_among_threads():
     computed = []
 
     def compute(keys):
@@ -46,10 +46,12 @@ def test_a_table_computes_only_the_rows_asked_for_and_each_once_among_threads():
 
     table = KernelTable(100_000, 2, compute)
     requests = np.random.default_rng(2).integers(0, 30_000, (64, 500))
+    table.rows(requests[0])
+    assert computed == np.unique(requests[0]).tolist()
     with ThreadPoolExecutor(8) as pool:
         rows = list(pool.map(table.rows, requests))
     assert_array_equal(rows, np.dstack([requests, -requests]))
-    assert sorted(computed) == np.unique(requests).tolist()
+    assert len(computed) == len(set(computed)) < 31_000
 
 
 def test_soft_histogram_is_close_to_giving_each_sample_its_kernel():

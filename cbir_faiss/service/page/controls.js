@@ -15,7 +15,7 @@ export function makeControls(info, names, change) {
 
   const sliders = names.map((name) => {
     const input = make("input", { type: "range", min: 0, max: 4, step: 0.05, name });
-    input.style.accentColor = colorOf(name, names);
+    input.style.color = colorOf(name, names);
     input.oninput = () => change({ weights: withoutZeros({ ...weights, [name]: Number(input.value) }) });
     const output = make("output");
     return { name, input, output, row: make("label", { className: "slider" }, make("span", {}, name), input, output) };
