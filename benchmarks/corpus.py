@@ -70,7 +70,9 @@ def _write(source: Path, root: Path, variant: int, seed: int) -> None:
     size = np.maximum(extent * 192 / extent.max(), 1).astype(int)
     image = image.resize(tuple(size.tolist()), box=(*corner, *(corner + extent)))
     image = ImageEnhance.Color(image).enhance(random.uniform(0.6, 1.4))
-    image = Image.merge("RGB", [ImageEnhance.Brightness(band).enhance(random.uniform(0.8, 1.2)) for band in image.split()])
+    image = Image.merge(
+        "RGB", [ImageEnhance.Brightness(band).enhance(random.uniform(0.8, 1.2)) for band in image.split()]
+    )
     (ImageOps.mirror(image) if random.random() < 0.5 else image).save(target.with_name(f"{target.stem}-{variant}.jpg"))
 
 

@@ -143,9 +143,7 @@ def parse(model: type[AnyModel], values: object, context: str = "") -> AnyModel:
 
 def check_name(name: str) -> None:
     if not re.fullmatch(NAME, name):
-        raise InputError(
-            f'"{name}" can\'t be a name: use up to 64 letters, digits, dots, dashes and underscores.'
-        )
+        raise InputError(f'"{name}" can\'t be a name: use up to 64 letters, digits, dots, dashes and underscores.')
 
 
 def explain(error: HasFaults) -> str:

@@ -51,7 +51,5 @@ def _from_palette(collection: Collection, query: Query, palette: str) -> tuple[F
             weights = {name: weight for name, weight in chosen.items() if name in features} or chosen
         query = query.model_copy(update={"weights": weights})
     if unknown := [name for name in make_plan(collection, query).names if name not in features]:
-        raise InputError(
-            f'a palette says nothing about "{unknown[0]}". Weight any of: {", ".join(features)}.'
-        )
+        raise InputError(f'a palette says nothing about "{unknown[0]}". Weight any of: {", ".join(features)}.')
     return features, query

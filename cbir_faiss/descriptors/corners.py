@@ -128,9 +128,7 @@ def corner_signature(picture: Picture, threshold: float) -> NDArray[np.uint8]:
     forward, backward = connectedness(turning_neighbors(edges, shape))
     is_corner = (edges.membership >= threshold) & (forward >= HIGH) & (backward >= HIGH)
     grades = np.zeros(shape, np.uint8)
-    grades.ravel()[edges.pixels] = is_corner * (
-        np.uint8(1) + (forward >= VERY_HIGH) + (backward >= VERY_HIGH)
-    )
+    grades.ravel()[edges.pixels] = is_corner * (np.uint8(1) + (forward >= VERY_HIGH) + (backward >= VERY_HIGH))
     # Smoothing repeats the border, which bends a slanted edge where it meets the frame.
     grades[:2] = grades[-2:] = grades[:, :2] = grades[:, -2:] = 0
     return grades

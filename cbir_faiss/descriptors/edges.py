@@ -80,9 +80,7 @@ def canny(grey: Floats) -> tuple[Gradient, Mask]:
     from skimage.feature import canny as thin_edges
 
     gradient = central_gradient(grey, 2)
-    high = 4 * float(
-        np.sqrt(gradient.energy.mean())
-    )  # half the typical slope, which scikit-image scales by 8
+    high = 4 * float(np.sqrt(gradient.energy.mean()))  # half the typical slope, which scikit-image scales by 8
     return gradient, thin_edges(grey, 1.0, high / 2, high, mode="nearest")
 
 

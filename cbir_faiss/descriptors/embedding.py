@@ -19,7 +19,6 @@ from cbir_faiss.processes import start_pool
 Result = TypeVar("Result")
 
 
-
 class Embedding(Descriptor):
     """The pooled output of an image model that transformers can load."""
 
@@ -83,7 +82,9 @@ def _resolve(model: str, revision: str | None) -> str:
 
 @cache
 def _load(model: str, revision: str | None) -> tuple[Any, Any]:
-    torch, transformers = (import_extra(name, "embed", "The embedding descriptor") for name in ("torch", "transformers"))
+    torch, transformers = (
+        import_extra(name, "embed", "The embedding descriptor") for name in ("torch", "transformers")
+    )
     if Path(model).is_dir() and revision != _resolve(model, None):
         raise InputError(f"the model in {model} has changed since the index was built. Build with its config again.")
     transformers.logging.set_verbosity_error()
@@ -106,7 +107,9 @@ def _embed(model: str, revision: str | None, images: list[np.ndarray]) -> list[V
     processor, network = _load(model, revision)
     import torch
 
-    batch = processor(images=[np.array(image) for image in images], input_data_format="channels_last", return_tensors="pt")
+    batch = processor(
+        images=[np.array(image) for image in images], input_data_format="channels_last", return_tensors="pt"
+    )
     with torch.inference_mode():
         vectors = _pooled(network, batch["pixel_values"].to(network.device))
         return list(torch.nn.functional.normalize(vectors).cpu().numpy())

@@ -53,7 +53,9 @@ def soft_histogram(axes: Sequence[Reals], bins: Sequence[int], weights: Reals | 
     Counting on a finer grid and smoothing that costs less than giving each sample its kernel.
     """
     grid = [FINER * count | 1 for count in bins]  # odd, so that a neutral ½ lies inside a cell
-    cells, *others = ((values.ravel() * (length - 1e-3)).astype(np.int32) for values, length in zip(axes, grid, strict=True))
+    cells, *others = (
+        (values.ravel() * (length - 1e-3)).astype(np.int32) for values, length in zip(axes, grid, strict=True)
+    )
     for places, length in zip(others, grid[1:], strict=True):
         cells = cells * length + places
     counts = np.bincount(cells, weights, math.prod(grid)).astype(np.float32)

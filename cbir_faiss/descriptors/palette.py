@@ -47,7 +47,9 @@ def parse_palette(text: str) -> list[Swatch]:
 def palette_features(text: str, descriptors: Mapping[str, Descriptor]) -> tuple[dict[str, Vector], dict[str, float]]:
     """Return query vectors and default weights for those of `descriptors` that a palette determines."""
     swatches = parse_palette(text)
-    usable = {name: each.model_copy(update={"stride": 1}) for name, each in descriptors.items() if type(each) in TYPE_WEIGHTS}
+    usable = {
+        name: each.model_copy(update={"stride": 1}) for name, each in descriptors.items() if type(each) in TYPE_WEIGHTS
+    }
     if not usable:
         raise InputError(
             "a palette needs a descriptor of type kdeh-hsv, kdeh-rg or kdeh-hue. "

@@ -50,9 +50,7 @@ def radii_histogram(contour: Outline, bins: int, width: float | None) -> Vector:
 
 def ray_lengths(contour: Outline, rays: int) -> Reals:
     """Return how far each ray, clockwise from the x axis, runs to its last crossing: 0 if it has none."""
-    turned = (
-        contour.points * np.exp(-2j * np.pi * np.arange(rays) / rays)[:, None]
-    )  # each ray onto the x axis
+    turned = contour.points * np.exp(-2j * np.pi * np.arange(rays) / rays)[:, None]  # each ray onto the x axis
     start, end = turned[:, :-1], turned[:, 1:]
     crosses = (start.imag > 0) != (end.imag > 0)
     share = np.divide(start.imag, start.imag - end.imag, out=np.zeros(start.shape), where=crosses)

@@ -38,6 +38,4 @@ def main_objects(picture: Picture, most: int) -> list[Mask]:
     areas[0] = 0
     least = max(LEAST_AREA, LEAST_SHARE * areas.max())
     largest = np.argsort(-areas, kind="stable")[:most]
-    return [labels == label for label in largest if areas[label] >= least] or [
-        np.ones(labels.shape, np.bool_)
-    ]
+    return [labels == label for label in largest if areas[label] >= least] or [np.ones(labels.shape, np.bool_)]

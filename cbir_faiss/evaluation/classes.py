@@ -34,7 +34,9 @@ def read_classes(collection: Collection, selection: Selection, column: str | Non
     if len(sizes) < 2 or max(sizes.values()) < 2:
         source = f'the metadata column "{column}"' if column else "parent folders"
         found = f"{len(sizes)} class{'' if len(sizes) == 1 else 'es'}" if len(sizes) < 2 else "one image a class"
-        raise InputError(f"this needs two classes or more, and a class of two images or more, but {source} gave {found}.")
+        raise InputError(
+            f"this needs two classes or more, and a class of two images or more, but {source} gave {found}."
+        )
     codes = {name: code for code, name in enumerate(sorted(sizes))}
     in_order = np.array([-1 if text is None else codes[text] for text in texts], np.int64)
     return Classes(selection.slots, [label.id for label in labels], in_order, list(codes))

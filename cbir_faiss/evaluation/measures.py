@@ -52,4 +52,10 @@ def measure(matches: NDArray[np.bool_], unseen: NDArray[np.bool_], depths: Seque
 def summarize(vectors: Doubles, depths: Sequence[int]) -> dict[str, Any]:
     means = iter(vectors.mean(axis=0).tolist())
     by_depth = {name: {depth: next(means) for depth in depths} for name in ("precision", "recall", "unseen_precision")}
-    return {"queries": len(vectors), **by_depth, "weighted_precision": next(means), "map": next(means), "curve": list(means)}
+    return {
+        "queries": len(vectors),
+        **by_depth,
+        "weighted_precision": next(means),
+        "map": next(means),
+        "curve": list(means),
+    }

@@ -117,9 +117,7 @@ def _vector(features: Features, column: Column) -> NDArray[np.floating]:
     except ValueError:
         vector = np.array(None)
     if vector.shape != (column.size,) or vector.dtype.kind not in "fiub":
-        raise InputError(
-            f'"{column.name}" takes {column.size} numbers, not {vector.dtype} with shape {vector.shape}.'
-        )
+        raise InputError(f'"{column.name}" takes {column.size} numbers, not {vector.dtype} with shape {vector.shape}.')
     return vector
 
 

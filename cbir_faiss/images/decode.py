@@ -179,9 +179,7 @@ def _turn(image: Image.Image) -> Image.Transpose | None:
 def _crop(image: Image.Image, box: Box, width: int, height: int) -> Image.Image:
     x, y, box_width, box_height = box
     if not (0 <= x < x + box_width <= width and 0 <= y < y + box_height <= height):
-        raise InputError(
-            f"the box {x},{y},{box_width},{box_height} doesn't fit the {width} × {height} image."
-        )
+        raise InputError(f"the box {x},{y},{box_width},{box_height} doesn't fit the {width} × {height} image.")
     scale = max(image.size) / max(width, height)
     left, top = min(int(x * scale), image.width - 1), min(int(y * scale), image.height - 1)
     right = min(left + max(round(box_width * scale), 1), image.width)

@@ -67,9 +67,7 @@ def _visit(entry: os.DirEntry[str], path: str, listing: Listing, waiting: deque[
         elif is_image:
             status = entry.stat()
             # The change time catches an edit that keeps the size and restores the modification time.
-            listing.files.append(
-                Found(path, status.st_size, f"{status.st_mtime_ns:x}.{status.st_ctime_ns:x}")
-            )
+            listing.files.append(Found(path, status.st_size, f"{status.st_mtime_ns:x}.{status.st_ctime_ns:x}"))
         elif entry.is_symlink():
             entry.stat()  # a dead link may be a folder on a drive that is away
     except OSError as error:

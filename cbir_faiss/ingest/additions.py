@@ -38,9 +38,7 @@ def check_id(id: object) -> None:
     if not (isinstance(id, str) and 0 < len(id) <= LONGEST_ID) or any(
         char < " " or "\ud800" <= char <= "\udfff" for char in id
     ):
-        raise InputError(
-            f"an id is text of 1 to {LONGEST_ID} characters, with no control codes, not {id!r:.60}."
-        )
+        raise InputError(f"an id is text of 1 to {LONGEST_ID} characters, with no control codes, not {id!r:.60}.")
 
 
 def add_images(writer: Writer, items: Iterable[tuple[Any, ...]]) -> None:
@@ -58,9 +56,7 @@ def add_images(writer: Writer, items: Iterable[tuple[Any, ...]]) -> None:
                 if not layout.specs[layout.column(name).name].supplied:
                     raise InputError(f'"{name}" is computed from the image, so it can\'t be given.')
             features = {**described.features, **(vectors or {})}
-            label = Label(
-                id, described.width, described.height, to_json(id, {} if metadata is None else metadata)
-            )
+            label = Label(id, described.width, described.height, to_json(id, {} if metadata is None else metadata))
             working = encode(decode(image, _kept_size(layout)).image, "PNG", compress_level=1)
             copy = Copy(make_thumbnail(image), working)
             writer.put(
@@ -74,9 +70,7 @@ def add_images(writer: Writer, items: Iterable[tuple[Any, ...]]) -> None:
 
 
 def _kept_size(layout: Layout) -> int:
-    return min(
-        (layout.specs[name].descriptor.working_size for name in computed(layout)), default=WORKING_SIZE
-    )
+    return min((layout.specs[name].descriptor.working_size for name in computed(layout)), default=WORKING_SIZE)
 
 
 def fill_added(writer: Writer, ids: Sequence[str]) -> int:
@@ -89,9 +83,7 @@ def fill_added(writer: Writer, ids: Sequence[str]) -> int:
         kept = stored_size(entry.origin.working)
         for name in names:
             fits = layout.specs[name].descriptor.working_size <= kept
-            described = Extractor(layout, [name]).one(
-                entry.origin.working if fits else entry.origin.thumbnail
-            )
+            described = Extractor(layout, [name]).one(entry.origin.working if fits else entry.origin.thumbnail)
             layout.copy([name], layout, layout.pack(described.features, (name,)), entry.row)
         writer.put(entry._replace(gaps=entry.gaps.difference(names)))
     return len(ids)
@@ -115,9 +107,7 @@ def add_vectors(
     except (OSError, ValueError, EOFError) as error:
         raise InputError(f"can't read the vectors as one array of numbers: {error}") from error
     if not (isinstance(table, np.ndarray) and table.ndim == 2 and 0 < table.shape[1] <= LONGEST_VECTOR):
-        raise InputError(
-            f"the vectors must be a 2-D array, with a row of up to {LONGEST_VECTOR} numbers for each id."
-        )
+        raise InputError(f"the vectors must be a 2-D array, with a row of up to {LONGEST_VECTOR} numbers for each id.")
     if len(table) != len(ids) or len(set(ids)) != len(ids):
         raise InputError(f"there are {len(table)} vectors for {len(set(ids))} different ids.")
     if metric not in (None, "cosine", "euclidean", "intersection"):

@@ -34,14 +34,10 @@ def build(
         check_id(prefix)
     root = Path(folder).resolve()
     if root == Path(path).resolve():
-        raise InputError(
-            f"the index can't go in {root} itself, which holds the photos. Give it its own folder."
-        )
+        raise InputError(f"the index can't go in {root} itself, which holds the photos. Give it its own folder.")
     rows = {} if metadata is None else read_metadata(metadata)
     listing = walk(root)
-    store = (
-        Store(path) if Store.exists(Path(path)) else Store.create(path, choose_specs({}, descriptors, config))
-    )
+    store = Store(path) if Store.exists(Path(path)) else Store.create(path, choose_specs({}, descriptors, config))
     with closing(store):
         with store.writing() as writer:
             specs = choose_specs(writer.state.specs, descriptors, config)

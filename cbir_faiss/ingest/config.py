@@ -14,9 +14,7 @@ from cbir_faiss.models import Config, parse
 ConfigSource: TypeAlias = str | os.PathLike[str] | Mapping[str, Any] | Config
 
 
-def choose_specs(
-    held: Mapping[str, Spec], names: Sequence[str] | None, config: ConfigSource | None
-) -> dict[str, Spec]:
+def choose_specs(held: Mapping[str, Spec], names: Sequence[str] | None, config: ConfigSource | None) -> dict[str, Spec]:
     """Return what the index should hold. `names` add to what it has; a config lists it all."""
     if names is not None and config is not None:
         raise InputError("give descriptors or a config, not both: a config lists all that the index holds.")
@@ -25,9 +23,7 @@ def choose_specs(
         supplied = {name: spec for name, spec in held.items() if spec.supplied}
         specs = _configured(config)
         if clash := sorted(specs.keys() & supplied):
-            raise InputError(
-                f'"{clash[0]}" names vectors that were added to this index. Choose another name.'
-            )
+            raise InputError(f'"{clash[0]}" names vectors that were added to this index. Choose another name.')
         return in_row_order(specs | supplied)
     if isinstance(names, str):
         names = [name.strip() for name in names.split(",") if name.strip()]
@@ -44,9 +40,7 @@ def choose_specs(
 
 def in_row_order(specs: Mapping[str, Spec]) -> dict[str, Spec]:
     """Put the default preset's histograms side by side, so that a search reads them in one piece."""
-    order = sorted(
-        specs, key=lambda name: (name not in WEIGHTS["similar"], specs[name].metric != "intersection")
-    )
+    order = sorted(specs, key=lambda name: (name not in WEIGHTS["similar"], specs[name].metric != "intersection"))
     return {name: specs[name] for name in order}
 
 

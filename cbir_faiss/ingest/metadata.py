@@ -1,9 +1,13 @@
 """Metadata from callers, spreadsheets and JSON Lines files."""
 
+import csv
+import io
 import json
 import os
 import unicodedata
 from collections.abc import Collection, Iterator, Mapping
+from contextlib import suppress
+from itertools import islice
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -17,20 +21,16 @@ MetadataSource: TypeAlias = str | os.PathLike[str] | Mapping[str, Metadata]
 
 MAX_BYTES = 64 * 1024
 LONGEST_KEY = 200
+SEPARATORS = ",;\t|"
+TITLE_ROWS = 20
 
 
 def to_json(id: str, metadata: Mapping[str, Any]) -> str:
     """Return the text that the index stores."""
-    if not isinstance(metadata, Mapping) or not all(
-        isinstance(k, str) and len(k) <= LONGEST_KEY for k in metadata
-    ):
-        raise InputError(
-            f'the metadata of "{id}" must map names of up to {LONGEST_KEY} characters to values.'
-        )
+    if not isinstance(metadata, Mapping) or not all(isinstance(k, str) and len(k) <= LONGEST_KEY for k in metadata):
+        raise InputError(f'the metadata of "{id}" must map names of up to {LONGEST_KEY} characters to values.')
     try:
-        text = json.dumps(
-            dict(metadata), ensure_ascii=False, allow_nan=False, separators=(",", ":"), default=_plain
-        )
+        text = json.dumps(dict(metadata), ensure_ascii=False, allow_nan=False, separators=(",", ":"), default=_plain)
         if len(text.encode()) > MAX_BYTES:
             raise ValueError(f"it is past the limit of {MAX_BYTES:,} bytes")
         from_json(text)  # what hits will do with it
@@ -58,15 +58,18 @@ def read_metadata(source: MetadataSource) -> dict[str, Metadata]:
         rows, path = {}, Path(source)
         is_json = path.suffix.lower() in (".jsonl", ".ndjson", ".json")
         try:
-            for place, id, row in _json_lines(path) if is_json else _table(path):
+            content = path.read_bytes()
+            text = content.decode(json.detect_encoding(content))  # UTF-8 or UTF-16, with or without a mark
+            for place, id, row in _json_lines(text) if is_json else _table(text):
                 if not id:
                     raise InputError(f"{place} has no id")
                 if rows.setdefault(id, row) != row:
                     raise InputError(f'{place} repeats the id "{id}" with other values')
         except OSError as error:
             raise InputError(f"{path}: {error.strerror}.") from error
-        except UnicodeError as error:
-            raise InputError(f"{path}: can't tell its text encoding. Save it as UTF-8.") from error
+        except UnicodeDecodeError as error:
+            line = content.count(b"\n", 0, error.start) + 1
+            raise InputError(f'{path}: line {line} is not UTF-8, and a code page can only be guessed. Save it as "CSV UTF-8".') from error
         except InputError as error:
             raise InputError(f"{path}: {error}.") from error
     for id, row in rows.items():
@@ -74,19 +77,14 @@ def read_metadata(source: MetadataSource) -> dict[str, Metadata]:
     return rows
 
 
-def _table(path: Path) -> Iterator[tuple[str, str, Metadata]]:
-    import clevercsv
-
-    try:
-        table = clevercsv.read_table(str(path))
-    except clevercsv.Error as error:
-        raise InputError(f"can't read it as CSV ({error}). Save it as CSV with commas, in UTF-8") from error
-    rows = enumerate(([cell.strip() for cell in row] for row in table), 1)
-    header = next((row for _, row in rows if "id" in map(str.lower, row)), None)
-    if header is None:
-        raise InputError(
-            f'no column is headed "id". The first row is {table[0][:8] if table else "empty"}'[:300]
-        )
+def _table(text: str) -> Iterator[tuple[str, str, Metadata]]:
+    # The separator is the one that sets "id" apart in the header. Sniffing the cells instead
+    # mistakes decimal commas for separators, and apostrophes for quotes.
+    tables = (_rows(text, separator) for separator in SEPARATORS)
+    headed = [(row, rows) for rows in tables if (row := _header(rows))]
+    if not headed:
+        raise InputError(f'no column is headed "id". The file starts with {text[:60]!r}')
+    header, rows = max(headed, key=lambda each: len(each[0]))
     names = ["id" if name.lower() == "id" else name for name in header]
     if repeated := [name for name in names if name and names.count(name) > 1]:
         raise InputError(f'two columns are headed "{repeated[0]}"')
@@ -98,31 +96,44 @@ def _table(path: Path) -> Iterator[tuple[str, str, Metadata]]:
             yield f"row {number}", str(row.pop("id", None) or ""), row
 
 
-def _json_lines(path: Path) -> Iterator[tuple[str, str, Metadata]]:
-    with path.open(encoding="utf-8-sig") as lines:
-        for number, line in enumerate(lines, 1):
-            if not line.strip():
-                continue
-            try:
-                row = json.loads(line)
-            except ValueError as error:
-                raise InputError(f"line {number} is not JSON, one object a line ({error})") from error
-            keys = [key for key in row if key.strip().lower() == "id"] if isinstance(row, dict) else []
-            if len(keys) != 1:
-                raise InputError(f'line {number} must be an object with one "id"')
-            id = row.pop(keys[0])
-            yield f"line {number}", "" if id is None else str(id), row
+def _rows(text: str, separator: str) -> Iterator[tuple[int, list[str]]]:
+    reader = csv.reader(io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True, strict=True)
+    try:
+        yield from enumerate(([cell.strip() for cell in row] for row in reader), 1)
+    except csv.Error as error:
+        raise InputError(f"line {reader.line_num} is not valid CSV ({error})") from error
 
 
-def match(
-    rows: Mapping[str, Metadata], ids: Collection[str], prefix: str
-) -> tuple[dict[str, Metadata], list[str]]:
+def _header(rows: Iterator[tuple[int, list[str]]]) -> list[str] | None:
+    """Take rows up to the header, passing over a title."""
+    with suppress(InputError):  # under the wrong separator, quotes are out of place
+        return next((row for _, row in islice(rows, TITLE_ROWS) if "id" in map(str.lower, row)), None)
+    return None
+
+
+def _json_lines(text: str) -> Iterator[tuple[str, str, Metadata]]:
+    for number, line in enumerate(io.StringIO(text, newline=None), 1):
+        if not line.strip():
+            continue
+        try:
+            row = json.loads(line)
+        except (ValueError, RecursionError) as error:
+            raise InputError(f"line {number} is not JSON, one object a line ({error})") from error
+        keys = [key for key in row if key.strip().lower() == "id"] if isinstance(row, dict) else []
+        if len(keys) != 1:
+            raise InputError(f'line {number} must be an object with one "id"')
+        id = row.pop(keys[0])
+        yield f"line {number}", "" if id is None else str(id), row
+
+
+def match(rows: Mapping[str, Metadata], ids: Collection[str], prefix: str) -> tuple[dict[str, Metadata], list[str]]:
     """Return the rows by the ids that they name, and the names that match no image.
 
     A name may leave out the prefix, use backslashes, or compose its accents as another system does.
     """
     loose: dict[str, str] = {}
-    matched, unmatched = {}, []
+    matched: dict[str, Metadata] = {}
+    unmatched = []
     for name, row in rows.items():
         names = [f"{prefix}/{name}", name] if prefix else [name]
         id = next((each for each in names if each in ids), None)

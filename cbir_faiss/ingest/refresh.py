@@ -104,9 +104,7 @@ class Refresh:
         writer, changes = self._writer, self._changes
         for id in changes.touched:
             writer.restamp(id, self._found[id].stamp)
-        writer.rename(
-            {old: (new, self._file(new, self._known[old].digest)) for new, old in changes.renamed.items()}
-        )
+        writer.rename({old: (new, self._file(new, self._known[old].digest)) for new, old in changes.renamed.items()})
         for id in changes.gone:
             writer.delete(id)
         self.report.renamed, self.report.removed = len(changes.renamed), len(changes.gone)
@@ -134,10 +132,7 @@ class Refresh:
         elif processes is None:
             processes = min(usable_cores(), len(batches) // 2)
         specs = self._writer.layout.specs
-        tasks = (
-            Task(specs, names, [f"{self._root}/{self._found[id].path}" for id in ids])
-            for names, ids in batches
-        )
+        tasks = (Task(specs, names, [f"{self._root}/{self._found[id].path}" for id in ids]) for names, ids in batches)
         if progress:
             progress(0, total)
         with closing(workers.run(tasks, processes, scheduler)) as finished:
@@ -178,9 +173,7 @@ class Refresh:
         given = earlier.given if earlier else "{}"
         if id in self._rows:
             given = metadata.merge(id, given, self._rows[id])
-        writer.put(
-            Entry(Label(id, done.width, done.height, given), done.row, self._file(id, done.digest), gaps)
-        )
+        writer.put(Entry(Label(id, done.width, done.height, given), done.row, self._file(id, done.digest), gaps))
         if earlier:
             self.report.updated += 1
         else:

@@ -46,7 +46,9 @@ class DatabaseCollection(Collection):
         return [records[slot] for slot in wanted]
 
     def find(self, ids: Sequence[str]) -> Slots:
-        storable = [id for id in ids if isinstance(id, str) and "\0" not in id and id == id.encode(errors="replace").decode()]
+        storable = [
+            id for id in ids if isinstance(id, str) and "\0" not in id and id == id.encode(errors="replace").decode()
+        ]
         slots = dict(self.run("SELECT id, slot FROM images WHERE id = ANY(?)", [storable]).fetchall())
         if unknown := [id for id in ids if id not in slots]:
             raise UnknownIdError.of(unknown[0])

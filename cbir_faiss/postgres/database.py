@@ -55,7 +55,9 @@ class Database:
                 connection, fresh = self._address.connect(), True
             try:
                 if fresh and not schema.exists(connection, self._address):
-                    raise StorageError(f"no index in {self._address}. Copy one there with: cbir-faiss publish INDEX URL")
+                    raise StorageError(
+                        f"no index in {self._address}. Copy one there with: cbir-faiss publish INDEX URL"
+                    )
                 cursor = connection.execute(BEGIN, prepare=False)
                 cursor.nextset()
                 [(name,)] = cursor.fetchall()

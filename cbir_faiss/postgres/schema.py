@@ -42,7 +42,9 @@ class Published(NamedTuple):
 
 
 def exists(connection: Connection, address: Address) -> bool:
-    found = connection.execute("SELECT 1 FROM pg_tables WHERE schemaname = %s AND tablename = %s", [address.schema, STATE])
+    found = connection.execute(
+        "SELECT 1 FROM pg_tables WHERE schemaname = %s AND tablename = %s", [address.schema, STATE]
+    )
     return found.fetchone() is not None
 
 

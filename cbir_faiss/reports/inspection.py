@@ -75,9 +75,7 @@ def _object_panel(picture: Picture, backdrop: Image.Image) -> Panel:
     contour, rays = picture.shared(main_outline), KdehRays().rays
     image = backdrop.copy()
     draw, center = ImageDraw.Draw(image), _place(contour.centroid, picture, image)
-    draw.line(
-        [_place(contour.centroid + point, picture, image) for point in contour.points], ACCENT, 5, "curve"
-    )
+    draw.line([_place(contour.centroid + point, picture, image) for point in contour.points], ACCENT, 5, "curve")
     for ray in ray_lengths(contour, rays) * np.exp(2j * np.pi * np.arange(rays) / rays):
         end = _place(contour.centroid + ray, picture, image)
         draw.line([center, end], INK, 3)

@@ -45,7 +45,11 @@ def evaluation_page(rankings: "Mapping[str, Evaluation]") -> bytes:
 
 def _render(template: str, index: Index | None, **values: Any) -> bytes:
     environment = Environment(
-        loader=PackageLoader(__package__), autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
+        loader=PackageLoader(__package__),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
     )
     environment.globals["thumbnail"] = lambda id: index and _thumbnail(index, id)
     return environment.get_template(template).render(values).encode(errors="replace")

@@ -30,7 +30,9 @@ def find_duplicates(collection: Collection, ranking: Ranking, threshold: float |
     if len(slots) < 2:
         return []
     # Identical images share a point, or a crowd of them would hide every other neighbor.
-    points, first, same = np.unique(_points(collection, weighting, slots), axis=0, return_index=True, return_inverse=True)
+    points, first, same = np.unique(
+        _points(collection, weighting, slots), axis=0, return_index=True, return_inverse=True
+    )
     pairs = [(position, twin) for position, twin in enumerate(first[same].tolist()) if position != twin]
     graph = faiss.IndexHNSWFlat(points.shape[1], 16)
     graph.hnsw.efSearch = 32

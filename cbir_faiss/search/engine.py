@@ -106,6 +106,7 @@ class _Run:
                 scores = ridge.relevance(candidates, *(points(read(slots)) - origin for slots in self._marks))
             if self._query.rerank:
                 scores = graph.diffuse(candidates, scores)
+            scores += 1e-12 / (1 + np.einsum("ij,ij->i", candidates, candidates))  # where nothing reached
         order = lowest(self._probe.collection, pool, -scores, len(pool))
         return pool[order], scores[order]
 
@@ -116,5 +117,7 @@ class _Run:
         if self._marks and self.survivors is not None:
             pools.append(self.survivors)
         elif self._marks:
-            pools.append(ridge.candidates(self._probe, self.weighting, self._selection, *self._marks, depth, self._query.exact))
+            pools.append(
+                ridge.candidates(self._probe, self.weighting, self._selection, *self._marks, depth, self._query.exact)
+            )
         return np.unique(np.concatenate(pools))

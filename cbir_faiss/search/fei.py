@@ -45,9 +45,7 @@ def obstacle(weighting: Weighting, relevant: Slots, irrelevant: Slots) -> str | 
     return None
 
 
-def reweight(
-    probe: Probe, weighting: Weighting, relevant: Slots, irrelevant: Slots, inverse: bool
-) -> Weighting:
+def reweight(probe: Probe, weighting: Weighting, relevant: Slots, irrelevant: Slots, inverse: bool) -> Weighting:
     """Return the weighting times FEI², or over it: for moments' components, and for whole descriptors."""
 
     def factors(samples: Doubles) -> Doubles:

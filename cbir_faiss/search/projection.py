@@ -55,9 +55,7 @@ class Projection:
             if is_reduced(column):
                 words = column.of(sample)
                 present = words[words.any(axis=1)]  # an image that lacks the descriptor has zeros
-                arrays[f"basis {name}"], arrays[f"origin {name}"] = _fit(
-                    column, present if len(present) else words
-                )
+                arrays[f"basis {name}"], arrays[f"origin {name}"] = _fit(column, present if len(present) else words)
         return cls(layout, arrays)
 
     def arrays(self) -> dict[str, np.ndarray]:
@@ -120,8 +118,7 @@ def _scale(column: Column, words: Rows, points: Floats) -> float:
     squared = squared_distances(points[probes], points)
     neighbors = squared.argsort(axis=1)[:, : max(len(points) // 20, 2)]
     true = sum(
-        distances(column, words[near], words[probe]).sum()
-        for probe, near in zip(probes, neighbors, strict=True)
+        distances(column, words[near], words[probe]).sum() for probe, near in zip(probes, neighbors, strict=True)
     )
     reduced = np.take_along_axis(squared, neighbors, axis=1).sum(dtype=np.float64)
     return float(true / reduced) ** 0.5 if true and reduced else 1.0

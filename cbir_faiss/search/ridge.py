@@ -8,12 +8,19 @@ from cbir_faiss.search.weighting import Doubles, Floats, Weighting, squared_dist
 
 POOL = 600  # candidates, shared among the query and the relevant images
 FEWEST_EACH = 16
-WIDTH = 1.0
-RIDGE = 0.1
+WIDTH = 0.6  # of the candidates' typical squared distance from the query
+RIDGE = 0.03
+IRRELEVANT = -0.1  # nearly what an unknown image gets: at −1, whatever is far from all marks wins
 
 
 def candidates(
-    probe: Probe, weighting: Weighting, selection: Selection, relevant: Slots, irrelevant: Slots, depth: int, exact: bool
+    probe: Probe,
+    weighting: Weighting,
+    selection: Selection,
+    relevant: Slots,
+    irrelevant: Slots,
+    depth: int,
+    exact: bool,
 ) -> Slots:
     """Return the marked images, and images from around the query and every relevant one."""
     if not worth_shortlisting(selection, POOL // 2):
@@ -32,12 +39,12 @@ def candidates(
 
 
 def relevance(points: Floats, relevant: Floats, irrelevant: Floats) -> Doubles:
-    """Return each point's score: near 1 beside the query or a relevant point, near −1 beside another mark.
+    """Return each point's score: near 1 beside the query or a relevant point, and below 0 beside another mark.
 
     The query lies at the origin.
     """
     marked = np.concatenate([np.zeros_like(points[:1]), relevant, irrelevant])
-    targets = np.repeat([1.0, -1.0], [1 + len(relevant), len(irrelevant)])
+    targets = np.repeat([1.0, IRRELEVANT], [1 + len(relevant), len(irrelevant)])
     to_marks = squared_distances(points, marked)
     width = WIDTH * float(np.median(to_marks[:, 0])) or 1.0
     kernel = np.exp(squared_distances(marked, marked) / -width, dtype=np.float64)

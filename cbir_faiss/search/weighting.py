@@ -100,9 +100,7 @@ class Weighting:
             parts.append((FULL - np.add.reduceat(bins, offsets, axis=1, dtype=np.uint16)) / FULL)
         for column in self._terms.others:
             words = collection.read(slots, column.start, column.stop)
-            parts.append(
-                distances(column, words, column.of(query), self.components.get(column.name))[:, None]
-            )
+            parts.append(distances(column, words, column.of(query), self.components.get(column.name))[:, None])
         return parts[0] if len(parts) == 1 else np.concatenate(parts, axis=1)
 
     def mean(self, parts: Doubles) -> Doubles:
@@ -118,9 +116,7 @@ class Weighting:
 
         All pairs of points then cost one matrix product.
         """
-        points = np.empty(
-            (len(rows), sum(column.size // column.pieces for column in self.columns)), np.float32
-        )
+        points = np.empty((len(rows), sum(column.size // column.pieces for column in self.columns)), np.float32)
         start = 0
         for column, share in zip(self.columns, self.shares.tolist(), strict=True):
             part = points[:, start : start + column.size // column.pieces]
@@ -138,9 +134,7 @@ def _components(column: Column, weights: list[float]) -> Doubles:
     if column.metric == "best-pair":
         raise InputError(f'"{column.name}" takes one weight, not a list.')
     if len(weights) != column.size:
-        raise InputError(
-            f'"{column.name}" has {column.size} components, but {len(weights)} weights were given.'
-        )
+        raise InputError(f'"{column.name}" has {column.size} components, but {len(weights)} weights were given.')
     return np.array(weights)
 
 
@@ -155,9 +149,7 @@ def distances(column: Column, words: Rows, query: Rows, components: Doubles | No
         return result
     weights = np.ones(column.size) if components is None else components
     if column.metric == "intersection":
-        result = np.einsum(
-            "ij,j->i", np.maximum(words, query) - np.minimum(words, query), weights / (2 * FULL)
-        )
+        result = np.einsum("ij,j->i", np.maximum(words, query) - np.minimum(words, query), weights / (2 * FULL))
         return result
     differences = np.subtract(column.unpack(words), column.unpack(query), dtype=np.float64)
     result = np.einsum("ij,j->i", np.square(differences, out=differences), weights)

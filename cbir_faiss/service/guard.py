@@ -63,16 +63,26 @@ class Guard:
             waiting: list[Message] = [{"type": "http.request", "body": b"".join(chunks)}]
             await self._app(scope, replay, secured)
         except HTTPException as refusal:
-            await JSONResponse({"detail": refusal.detail}, refusal.status_code, refusal.headers)(scope, receive, secured)
+            await JSONResponse({"detail": refusal.detail}, refusal.status_code, refusal.headers)(
+                scope, receive, secured
+            )
         finally:
             self._in_flight -= 1
             self._buffered -= sum(map(len, chunks))
             route = getattr(scope.get("route"), "path", None)
-            self._metrics.record(f"{scope['method']} {route}" if route and status != 405 else "other", status, time.perf_counter() - started)
+            self._metrics.record(
+                f"{scope['method']} {route}" if route and status != 405 else "other",
+                status,
+                time.perf_counter() - started,
+            )
 
     def _check_caller(self, scope: Scope, headers: Headers) -> None:
         scheme, _, given = headers.get("authorization", "").partition(" ")
-        if self._token and scheme.lower() == "bearer" and hmac.compare_digest(given.encode("latin-1"), self._token.encode()):
+        if (
+            self._token
+            and scheme.lower() == "bearer"
+            and hmac.compare_digest(given.encode("latin-1"), self._token.encode())
+        ):
             return  # no other site's page can have it
         host = headers.get("host", "")
         # Another site can point its own name at 127.0.0.1, and so become "the same origin".
@@ -82,12 +92,17 @@ class Guard:
         if not writes and OPEN_PATHS.fullmatch(scope["path"]):
             return
         origin = headers.get("origin")
-        if (origin and origin.partition("://")[2] != host) or headers.get("sec-fetch-site") in ("cross-site", "same-site"):
+        if (origin and origin.partition("://")[2] != host) or headers.get("sec-fetch-site") in (
+            "cross-site",
+            "same-site",
+        ):
             raise HTTPException(403, "another site's page may not use this service.")
         if writes and not self._token:
             raise HTTPException(403, "writes are off. Start the service with CBIR_FAISS_TOKEN set.")
         if writes or self._public:
-            raise HTTPException(401, "this needs the token, as Authorization: Bearer TOKEN.", {"WWW-Authenticate": "Bearer"})
+            raise HTTPException(
+                401, "this needs the token, as Authorization: Bearer TOKEN.", {"WWW-Authenticate": "Bearer"}
+            )
 
     async def _read_body(self, scope: Scope, headers: Headers, receive: Receive, chunks: list[bytes]) -> None:
         if self._in_flight > limits.IN_FLIGHT and scope["path"] != "/healthz":

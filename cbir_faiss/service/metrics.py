@@ -12,7 +12,9 @@ class Metrics:
     def __init__(self) -> None:
         self._registry = registry = CollectorRegistry()
         self._requests = Counter("cbir_requests", "Requests answered.", ["route", "status"], registry=registry)
-        self._seconds = Histogram("cbir_request_seconds", "Time to answer.", ["route"], buckets=SECONDS, registry=registry)
+        self._seconds = Histogram(
+            "cbir_request_seconds", "Time to answer.", ["route"], buckets=SECONDS, registry=registry
+        )
         self._images = Gauge("cbir_images", "Images in the index.", multiprocess_mode="mostrecent", registry=registry)
 
     def record(self, route: str, status: int, seconds: float) -> None:

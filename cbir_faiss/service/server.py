@@ -28,7 +28,9 @@ def run(location: str, host: str, port: int, workers: int) -> None:
         from cbir_faiss.service.guard import is_loopback
 
         if not is_loopback(host) and not os.environ.get(TOKEN):
-            raise InputError(f"serving on {host or 'every address'} would show the index to other machines. Set {TOKEN} first.")
+            raise InputError(
+                f"serving on {host or 'every address'} would show the index to other machines. Set {TOKEN} first."
+            )
         Index.open(location).close()  # so that a bad index gets one line, not a traceback from each worker
         # After a clean stop, uvicorn raises the signal again. Exiting by exception removes `shared`.
         signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))

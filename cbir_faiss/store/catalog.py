@@ -112,9 +112,7 @@ def slots_of(connection: sqlite3.Connection, select: str, values: list[object]) 
 
 
 def damaged(folder: Path, cause: str) -> DamagedIndexError:
-    return DamagedIndexError(
-        f"the index at {folder} is damaged: {cause}. Restore it from a copy, or build a new one."
-    )
+    return DamagedIndexError(f"the index at {folder} is damaged: {cause}. Restore it from a copy, or build a new one.")
 
 
 def translate(error: sqlite3.Error | OSError, folder: Path) -> CbirError:

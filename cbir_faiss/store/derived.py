@@ -34,9 +34,7 @@ log = logging.getLogger(__name__)
 class DerivedIndexes:
     """The FAISS indexes that one `Derived` record names. Each is loaded when first needed."""
 
-    def __init__(
-        self, folder: Path, record: Derived, layout: Layout, rows: Rows, live: NDArray[np.bool_]
-    ) -> None:
+    def __init__(self, folder: Path, record: Derived, layout: Layout, rows: Rows, live: NDArray[np.bool_]) -> None:
         self.record = record
         self._folder, self._layout = folder, layout
         self._rows, self._live = rows[: record.covered], live[: record.covered]

@@ -24,9 +24,7 @@ class Snapshot:
     ) -> None:
         self.folder, self.version = folder, version
         self.state = state = catalog.read_state(connection, folder)
-        if earlier and (
-            earlier.state.generation != state.generation or earlier.removed > state.slots - state.total
-        ):
+        if earlier and (earlier.state.generation != state.generation or earlier.removed > state.slots - state.total):
             earlier = None
         self.layout: Layout = earlier.layout if earlier else Layout(state.specs)
         self.labels: Cache[int, Label] = earlier.labels if earlier else Cache(100_000)
@@ -63,9 +61,7 @@ class Snapshot:
 
 
 class LocalSelection(Selection):
-    def __init__(
-        self, mask: NDArray[np.bool_], derived: DerivedIndexes | None, notes: tuple[str, ...] = ()
-    ) -> None:
+    def __init__(self, mask: NDArray[np.bool_], derived: DerivedIndexes | None, notes: tuple[str, ...] = ()) -> None:
         self.count = int(np.count_nonzero(mask))
         self.notes = notes
         self._mask = mask

@@ -42,9 +42,7 @@ class Store:
         if not self.exists(self.folder):
             if self.folder.is_dir() and any(OWN_FILE.fullmatch(name) for name in _names(self.folder)):
                 raise catalog.damaged(self.folder, f"{CATALOG} is missing or empty")
-            raise StorageError(
-                f"no index at {os.fspath(folder)}. Make one with: cbir-faiss build FOLDER -o INDEX"
-            )
+            raise StorageError(f"no index at {os.fspath(folder)}. Make one with: cbir-faiss build FOLDER -o INDEX")
         _open_stores.add(self)
         weakref.finalize(self, _close_all, self._idle)
         with self.reading():

@@ -27,9 +27,7 @@ def tidy(writer: Writer, latest: Callable[[], Snapshot]) -> None:
     # New slots are the only way for content to drift, so retraining by their number covers drift too.
     trained_at = earlier.trained_at if earlier else 0
     retrain = state.slots > RETRAIN_GROWTH * trained_at
-    record = Derived(
-        name=fresh_name(), covered=state.slots, trained_at=state.slots if retrain else trained_at
-    )
+    record = Derived(name=fresh_name(), covered=state.slots, trained_at=state.slots if retrain else trained_at)
     snapshot = latest()
     indexes = DerivedIndexes(writer.folder, record, snapshot.layout, snapshot.rows, snapshot.live)
     indexes.make(None if retrain else snapshot.derived)

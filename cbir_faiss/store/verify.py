@@ -31,9 +31,7 @@ def verify(reader: Reader) -> Verification:
         label = Label(*fields)
         count += 1
         sound = 0 <= slot < len(snapshot.live) and snapshot.live[slot]
-        if not (
-            sound and checksum(label, snapshot.rows[slot]) == stored and _has_origin(reader, label.id, prefix)
-        ):
+        if not (sound and checksum(label, snapshot.rows[slot]) == stored and _has_origin(reader, label.id, prefix)):
             damaged_ids.append(label.id)
             continue
         for table, key, value in filters.attributes(label):
@@ -50,9 +48,7 @@ def verify(reader: Reader) -> Verification:
         problems.append("the list of missing vectors is altered")
     if count != reader.total:
         problems.append(f"the catalog lists {count} images, not {reader.total}")
-    return Verification(
-        problems, damaged_ids, snapshot.derived.repair() if snapshot.derived and not problems else []
-    )
+    return Verification(problems, damaged_ids, snapshot.derived.repair() if snapshot.derived and not problems else [])
 
 
 def _has_origin(reader: Reader, id: str, prefix: str | None) -> bool:

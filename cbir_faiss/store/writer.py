@@ -76,9 +76,7 @@ class Writer:
 
     def files(self, prefix: str) -> dict[str, File]:
         """Return the files that came from the prefix's folder, by id."""
-        records = self._connection.execute(
-            f"SELECT id, {catalog.FILE} FROM images WHERE prefix = ?", [prefix]
-        )
+        records = self._connection.execute(f"SELECT id, {catalog.FILE} FROM images WHERE prefix = ?", [prefix])
         return {record[0]: File._make(record[1:]) for record in records}
 
     def owners(self, prefix: str) -> dict[str, str | None]:
@@ -108,9 +106,7 @@ class Writer:
 
     def _gaps(self, slot: int) -> frozenset[str]:
         select = "SELECT 1 FROM gaps WHERE key = ? AND value = '' AND slot = ?"
-        return frozenset(
-            n for n in self.state.missing if self._connection.execute(select, [n, slot]).fetchone()
-        )
+        return frozenset(n for n in self.state.missing if self._connection.execute(select, [n, slot]).fetchone())
 
     def put(self, entry: Entry) -> None:
         """Add an entry, or replace the one with its id."""
@@ -185,11 +181,11 @@ class Writer:
         moved = 0
         with (self.folder / f"{generation}.rows").open("wb") as file:
             for start in range(0, state.slots, REWRITE_ROWS):
-                select = f"SELECT slot, checksum, {catalog.LABEL} FROM images WHERE slot >= ? AND slot < ? ORDER BY slot"
+                select = (
+                    f"SELECT slot, checksum, {catalog.LABEL} FROM images WHERE slot >= ? AND slot < ? ORDER BY slot"
+                )
                 records = run(select, (start, start + REWRITE_ROWS)).fetchall()
-                old = self._read(start, min(REWRITE_ROWS, state.slots - start))[
-                    [each[0] - start for each in records]
-                ]
+                old = self._read(start, min(REWRITE_ROWS, state.slots - start))[[each[0] - start for each in records]]
                 new = np.zeros((len(old), layout.width), np.uint16)
                 layout.copy(kept, self.layout, old, new)
                 file.write(new.data)

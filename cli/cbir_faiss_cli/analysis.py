@@ -30,7 +30,9 @@ def eval(
     label: options.Label = None,
     at: Annotated[str, Option(metavar="K,K", help="Where to measure precision and recall.")] = "10,20,40",
     sample: Annotated[int | None, Option(metavar="N", help="Use N random queries, not every image.")] = None,
-    fit: Annotated[str | None, Option(metavar="NAME", help="Fit weights to the classes; save them as this preset.")] = None,
+    fit: Annotated[
+        str | None, Option(metavar="NAME", help="Fit weights to the classes; save them as this preset.")
+    ] = None,
     as_json: options.AsJson = False,
     html: options.Html = None,
 ) -> None:
@@ -53,14 +55,21 @@ def eval(
             base, _, reranker = text.partition("@")
             is_preset = base in index.info()["presets"]
             rankings[text] = options.ranking(
-                base if is_preset else None, None if is_preset else base.split("+"), None, where, feedback=feedback, rerank=reranker or None
+                base if is_preset else None,
+                None if is_preset else base.split("+"),
+                None,
+                where,
+                feedback=feedback,
+                rerank=reranker or None,
             )
         depths = options.numbers(at, int, f'--at takes whole numbers, as in 10,20, not "{at}".')
         rounds = int(feedback is not None) if rounds is None else rounds
         results = {}
         for title, ranking in rankings.items():
             with progress("queries") as update:
-                results[title] = evaluate(index, label=label, at=depths, rounds=rounds, sample=sample, progress=update, **ranking)
+                results[title] = evaluate(
+                    index, label=label, at=depths, rounds=rounds, sample=sample, progress=update, **ranking
+                )
     rows = {
         f"{title}, round {number}" if rounds else title: each
         for title, result in results.items()
@@ -83,11 +92,20 @@ def _show_scores(rows: "dict[str, Evaluation]", unseen: bool) -> None:
     header = [*first.columns(unseen)]
     if len(rows) == 1:
         scores = [*first.classes.items(), ("all", first)]
-        show_table(["class", "queries", *header], ([name, each.queries, *each.columns().values()] for name, each in scores))
+        show_table(
+            ["class", "queries", *header], ([name, each.queries, *each.columns().values()] for name, each in scores)
+        )
         return
     show_table(["ranking", *header], ([title, *each.columns(unseen).values()] for title, each in rows.items()))
     show()
-    show_table(["mAP by class", *rows], ([name, *(each.classes[name].map for each in rows.values())] for name in first.classes if all(name in each.classes for each in rows.values())))
+    show_table(
+        ["mAP by class", *rows],
+        (
+            [name, *(each.classes[name].map for each in rows.values())]
+            for name in first.classes
+            if all(name in each.classes for each in rows.values())
+        ),
+    )
 
 
 def _fit(index: Index, name: str, label: str | None, ranking: dict[str, Any], as_json: bool) -> None:
@@ -131,7 +149,9 @@ def select_features(
     show()
     show(f"A tree on the top {top} got {found.error_rate:.1%} wrong, in {found.folds:,} folds:")
     rows = enumerate(zip(found.classes, found.confusion, strict=True), 1)
-    show_table(["", "true class", *map(str, range(1, len(found.classes) + 1))], ([n, name, *row] for n, (name, row) in rows))
+    show_table(
+        ["", "true class", *map(str, range(1, len(found.classes) + 1))], ([n, name, *row] for n, (name, row) in rows)
+    )
     show()
     show(f"Search by them with: --weight {descriptor}={','.join(f'{each:g}' for each in found.weights[descriptor])}")
 

@@ -1,5 +1,6 @@
 """The commands, and the one place where an error becomes a line of text."""
 
+import io
 import sys
 
 import typer
@@ -35,6 +36,8 @@ for command in (
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a name that the terminal can't show is no error
     try:
         app()
     except CbirError as error:

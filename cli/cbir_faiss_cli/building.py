@@ -54,7 +54,11 @@ def build(
     else:
         counts = {name: count for name, count in vars(report).items() if isinstance(count, int) and name != "total"}
         counts["skipped"] = len(report.skipped)
-        done = [f"{count:,} {name.replace('metadata_changed', 'with new metadata')}" for name, count in counts.items() if count]
+        done = [
+            f"{count:,} {name.replace('metadata_changed', 'with new metadata')}"
+            for name, count in counts.items()
+            if count
+        ]
         show(f"{report.total:,} images in {output}: {', '.join(done) or 'found none to add'}.")
     if strict and report.skipped:
         raise Exit(1)

@@ -20,7 +20,9 @@ def _not_a_picture(path: Path | None) -> Path | None:
 Location = Annotated[str, Argument(metavar="INDEX", help="An index's folder, or a postgresql:// URL.")]
 Folder = Annotated[str, Argument(metavar="INDEX", help="An index's folder.")]
 AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
-Html = Annotated[Path | None, Option(metavar="FILE", callback=_not_a_picture, help="Also write a page that needs no other file.")]
+Html = Annotated[
+    Path | None, Option(metavar="FILE", callback=_not_a_picture, help="Also write a page that needs no other file.")
+]
 Preset = Annotated[
     str | None,
     Option(metavar="NAME", help="similar (the default), color, texture, shape, copies, hierarchical, or a saved one."),
@@ -36,11 +38,15 @@ Shortlist = Annotated[
 Exact = Annotated[bool, Option("--exact", help="Scan everything, for the true top k.")]
 Where = Annotated[
     list[str] | None,
-    Option(metavar="KEY=VALUE", help="Filter by metadata; also KEY=1..5 and KEY>=1. Repeat a key to allow several values."),
+    Option(
+        metavar="KEY=VALUE", help="Filter by metadata; also KEY=1..5 and KEY>=1. Repeat a key to allow several values."
+    ),
 ]
 Feedback = Annotated[str | None, Option(metavar="METHOD", help="ridge (the default), fei or fei-inverse.")]
 Rerank = Annotated[str | None, Option(metavar="graph", help="Reorder by the collection's own neighborhoods.")]
-Label = Annotated[str | None, Option(metavar="COLUMN", help="The metadata column of the class. Default: the parent folder.")]
+Label = Annotated[
+    str | None, Option(metavar="COLUMN", help="The metadata column of the class. Default: the parent folder.")
+]
 
 NUMBER = r"[+-]?\d+(?:\.\d+)?"
 BOUNDS = {">=": "gte", ">": "gt", "<=": "lte", "<": "lt"}

@@ -33,11 +33,15 @@ def show_json(value: object) -> None:
 def show_table(header: Sequence[str], rows: Iterable[Sequence[object]], digits: int = 3) -> None:
     """Print aligned columns, numbers to the right. Nothing is ever cut short."""
     rows = list(rows)
-    cells = [[f"{cell:.{digits}f}" if isinstance(cell, float) else plain(cell) for cell in row] for row in [header, *rows]]
+    cells = [
+        [f"{cell:.{digits}f}" if isinstance(cell, float) else plain(cell) for cell in row] for row in [header, *rows]
+    ]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     aligns = [">" if isinstance(cell, int | float) else "<" for cell in (rows[0] if rows else header)]
     for row in cells:
-        show("  ".join(f"{cell:{align}{width}}" for cell, align, width in zip(row, aligns, widths, strict=True)).rstrip())
+        show(
+            "  ".join(f"{cell:{align}{width}}" for cell, align, width in zip(row, aligns, widths, strict=True)).rstrip()
+        )
 
 
 @contextmanager

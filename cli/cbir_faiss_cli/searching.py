@@ -71,7 +71,9 @@ def query(
             if as_json:
                 show_json({"query": title, **hits.as_dict()})
             else:
-                _show_hits(title, hits, offset, learned=bool(relevant or irrelevant) and feedback not in (None, "ridge"))
+                _show_hits(
+                    title, hits, offset, learned=bool(relevant or irrelevant) and feedback not in (None, "ridge")
+                )
         if html:
             from cbir_faiss.reports.pages import Section, contact_sheet
 
@@ -116,7 +118,9 @@ def duplicates(
             show_json({"groups": groups})
         elif groups:
             sizes = {id: "{width} × {height}".format_map(index.metadata(id)) for group in groups for id in group}
-            show_table(["group", "size", "id"], ([n, sizes[id], id] for n, group in enumerate(groups, 1) for id in group))
+            show_table(
+                ["group", "size", "id"], ([n, sizes[id], id] for n, group in enumerate(groups, 1) for id in group)
+            )
         else:
             show("No duplicates.")
         if html:

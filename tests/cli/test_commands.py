@@ -31,9 +31,15 @@ def run(monkeypatch, capsys, tmp_path):
 def test_build_reports_and_strict_fails_on_a_skip(run, photos):
     (photos / "bad.jpg").write_bytes(b"")
     (photos / "m.csv").write_text("id,brand\na/0.png,acme\nlost.png,zed\n")
-    printed = run("build", photos, "-o", "index", "--descriptors", "kdeh-hue,moments-a", "--metadata", photos / "m.csv", "--json")
+    printed = run(
+        "build", photos, "-o", "index", "--descriptors", "kdeh-hue,moments-a", "--metadata", photos / "m.csv", "--json"
+    )
     report = json.loads(printed.out)
-    assert (report["total"], report["added"], report["skipped"]) == (8, 8, [{"path": "bad.jpg", "reason": "the file is empty"}])
+    assert (report["total"], report["added"], report["skipped"]) == (
+        8,
+        8,
+        [{"path": "bad.jpg", "reason": "the file is empty"}],
+    )
     assert "lost.png" in printed.err and "a second" in printed.err
     assert "8 unchanged, 1 skipped" in run("build", photos, "-o", "index", "--strict", status=1).out
     assert json.loads(run("info", "index", "--json").out)["presets"]["similar"]["weights"] == {"kdeh-hue": 1}
@@ -48,10 +54,19 @@ def test_build_reports_and_strict_fails_on_a_skip(run, photos):
     ("arguments", "options"),
     [
         ("-k 3 --offset 2 --preset hierarchical", {"k": 3, "offset": 2, "preset": "hierarchical"}),
-        ("--weight kdeh-hsv=2 --weight moments-b=0,0,0,1,1,1 --exact", {"weights": {"kdeh-hsv": 2, "moments-b": [0, 0, 0, 1, 1, 1]}, "exact": True}),
+        (
+            "--weight kdeh-hsv=2 --weight moments-b=0,0,0,1,1,1 --exact",
+            {"weights": {"kdeh-hsv": 2, "moments-b": [0, 0, 0, 1, 1, 1]}, "exact": True},
+        ),
         ("--shortlist kdeh-hue=2+chroma:50", {"shortlist": [{"weights": {"kdeh-hue": 2, "chroma": 1}, "k": 50}]}),
-        ("--where brand=acme --where brand=rare --where number=5..900", {"where": {"brand": ["acme", "rare"], "number": {"gte": 5, "lte": 900}}}),
-        ("--where number>5 --where number<=90 --rerank graph", {"where": {"number": {"gt": 5, "lte": 90}}, "rerank": "graph"}),
+        (
+            "--where brand=acme --where brand=rare --where number=5..900",
+            {"where": {"brand": ["acme", "rare"], "number": {"gte": 5, "lte": 900}}},
+        ),
+        (
+            "--where number>5 --where number<=90 --rerank graph",
+            {"where": {"number": {"gt": 5, "lte": 90}}, "rerank": "graph"},
+        ),
         ("--irrelevant group0/family03/0043.bmp", {"irrelevant": ["group0/family03/0043.bmp"]}),
     ],
 )
@@ -104,7 +119,9 @@ def test_names_stay_text_in_tables_and_pages(run, photos, tmp_path):
 
 def test_eval_compares_simulates_and_fits(run, photos):
     run("build", photos, "-o", "index")
-    result = json.loads(run("eval", "index", "--compare", "color@graph", "--compare", "kdeh-hue=1", "--feedback", "fei", "--json").out)
+    result = json.loads(
+        run("eval", "index", "--compare", "color@graph", "--compare", "kdeh-hue=1", "--feedback", "fei", "--json").out
+    )
     assert (result["queries"], result["precision"]["10"], result["recall"]["10"]) == (8, pytest.approx(0.3), 1)
     assert (list(result["rankings"]), len(result["rounds"])) == (["similar", "color@graph", "kdeh-hue=1"], 2)
     assert "Saved" in run("eval", "index", "--fit", "mine").out

@@ -87,9 +87,7 @@ def test_the_signature_matches_the_literal_rules(blobs, threshold):
 
 
 @pytest.mark.parametrize("tones", [(0, 255), (200, 60), (100, 116)])
-@pytest.mark.parametrize(
-    ("side", "samples"), [(96, 3), (96, 1), (256, 1)], ids=["smooth", "jagged", "scaled"]
-)
+@pytest.mark.parametrize(("side", "samples"), [(96, 3), (96, 1), (256, 1)], ids=["smooth", "jagged", "scaled"])
 def test_a_square_has_four_corners_at_any_angle(side, samples, tones):
     rng = np.random.default_rng(2)
     for degrees in np.arange(0, 90, 3.75):

@@ -66,9 +66,7 @@ def test_a_disc_has_every_direction_and_a_mask_picks_some(operator):
 
 
 def test_canny_keeps_a_thinner_edge_than_sobel():
-    canny, sobel = (
-        OPERATORS[name](disc()[..., 0].astype(np.float32))[1].sum() for name in ("canny", "sobel")
-    )
+    canny, sobel = (OPERATORS[name](disc()[..., 0].astype(np.float32))[1].sum() for name in ("canny", "sobel"))
     assert 100 < canny < sobel / 2
 
 

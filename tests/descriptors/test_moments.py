@@ -45,9 +45,7 @@ def test_features_match_scikit_image(photo, kind, planes, background, threshold)
 @pytest.mark.parametrize("descriptor", [MomentsA(), MomentsB(background=0)], ids=repr)
 @pytest.mark.parametrize("move", [np.rot90, np.fliplr])
 def test_turning_or_mirroring_changes_nothing(photo, descriptor, move):
-    assert descriptor.describe(Picture(move(photo))) == pytest.approx(
-        descriptor.describe(Picture(photo)), 1e-4
-    )
+    assert descriptor.describe(Picture(move(photo))) == pytest.approx(descriptor.describe(Picture(photo)), 1e-4)
 
 
 def test_shading_changes_set_b_but_not_set_a(photo):

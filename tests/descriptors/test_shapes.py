@@ -129,11 +129,7 @@ def test_scenes_are_found_from_another_view_of_one_of_their_objects(data):
 @pytest.mark.parametrize(
     "descriptor",
     [
-        *(
-            kind(**options)
-            for kind in (MomentsA, MomentsB)
-            for options in ({}, {"background": 0, "log": True})
-        ),
+        *(kind(**options) for kind in (MomentsA, MomentsB) for options in ({}, {"background": 0, "log": True})),
         *(KdehEdge(operator=operator) for operator in OPERATORS),
         *(KdehEdge(kernel=False), KdehRadii(), KdehRadii(kernel=False), KdehRays(), Objects()),
     ],

@@ -8,7 +8,9 @@ from tests.support import ids_of, picture
 
 
 def fill(index, classes, **vectors):
-    index.add_many((f"{name}/{number:03}", picture(0, size=(8, 8)), {"kind": name}) for number, name in enumerate(classes))
+    index.add_many(
+        (f"{name}/{number:03}", picture(0, size=(8, 8)), {"kind": name}) for number, name in enumerate(classes)
+    )
     ids = [f"{name}/{number:03}" for number, name in enumerate(classes)]
     for name, table in vectors.items():
         index.add_vectors(name, table, ids, "euclidean")
@@ -26,7 +28,11 @@ def test_scores_equal_those_of_searching_by_hand(empty, on_backend):
     classes = list("aabbbcccccab")
     fill(empty, [*classes, "alone"], x=np.random.default_rng(0).random((13, 2)))
     index = on_backend(empty)
-    rankings = [[hit.id[:2] == id[:2] for hit in index.search(id=id, weights={"x": 1})] for id in index.ids() if "alone" not in id]
+    rankings = [
+        [hit.id[:2] == id[:2] for hit in index.search(id=id, weights={"x": 1})]
+        for id in index.ids()
+        if "alone" not in id
+    ]
     result = evaluate(index, weights={"x": 1}, at=[3])
     assert result.queries == 12
     assert result.precision[3] == pytest.approx(np.mean([sum(each[:3]) / 3 for each in rankings]))
@@ -56,7 +62,12 @@ def test_simulated_feedback_helps(library):
 
 def test_fitting_finds_the_descriptor_that_tells_the_class(empty):
     random, codes = np.random.default_rng(2), np.arange(120) % 4
-    fill(empty, [f"c{code}" for code in codes], good=np.eye(4)[codes] + random.normal(0, 0.2, (120, 4)), noise=random.normal(size=(120, 4)))
+    fill(
+        empty,
+        [f"c{code}" for code in codes],
+        good=np.eye(4)[codes] + random.normal(0, 0.2, (120, 4)),
+        noise=random.normal(size=(120, 4)),
+    )
     fit = fit_weights(empty, weights={"noise": 1})
     assert max(fit.weights, key=fit.weights.get) == "good"
     assert fit.after["map"] > fit.before["map"] + 0.2

@@ -100,8 +100,7 @@ def test_the_long_side_becomes_the_working_size(kind, shape, expected):
 @pytest.mark.parametrize("orientation", STORED)
 @pytest.mark.parametrize(
     ("kind", "options"),
-    [(kind, {}) for kind in ("JPEG", "PNG", "WEBP", "TIFF", "AVIF")]
-    + [("TIFF", {"compression": "tiff_lzw"})],
+    [(kind, {}) for kind in ("JPEG", "PNG", "WEBP", "TIFF", "AVIF")] + [("TIFF", {"compression": "tiff_lzw"})],
 )
 def test_exif_orientation_is_undone(kind, options, orientation):
     file = oriented(kind, orientation, **options)
@@ -155,9 +154,7 @@ def test_sixteen_bit_color_and_one_bit_pictures():
     assert error(encode(np.ones((8, 8), bool), "PNG"), WHITE) == 0
 
 
-@pytest.mark.parametrize(
-    ("kind", "mode"), [("PNG", "RGBA"), ("PNG", "LA"), ("TIFF", "RGBA"), ("WEBP", "RGBA")]
-)
+@pytest.mark.parametrize(("kind", "mode"), [("PNG", "RGBA"), ("PNG", "LA"), ("TIFF", "RGBA"), ("WEBP", "RGBA")])
 @pytest.mark.parametrize("side", [20, 96, 300])
 def test_colors_under_transparency_never_count(kind, mode, side):
     shown = np.random.default_rng(0).random((128, 192, 1)) < 0.5
@@ -207,8 +204,7 @@ def test_an_animation_gives_its_first_frame(kind):
 @pytest.mark.parametrize("share", [0, 0.002, 0.02, 0.5, 0.97])
 @pytest.mark.parametrize(
     ("kind", "options"),
-    [(kind, {}) for kind in FORMATS]
-    + [("JPEG", {"progressive": True}), ("TIFF", {"compression": "tiff_lzw"})],
+    [(kind, {}) for kind in FORMATS] + [("JPEG", {"progressive": True}), ("TIFF", {"compression": "tiff_lzw"})],
 )
 def test_an_empty_or_cut_off_file_is_reported(kind, options, share, tmp_path):
     file = encode(np.random.default_rng(0).integers(0, 256, (128, 192, 3), np.uint8), kind, **options)
@@ -279,9 +275,7 @@ def test_a_jpeg_past_the_pixel_limits_is_never_held_whole(monkeypatch, box):
 
 
 @pytest.mark.parametrize("kind", ["JPEG", "PNG"])
-@pytest.mark.parametrize(
-    "box", [(0, 0, 768, 512), (301, 203, 400, 200), (370, 240, 30, 40), (767, 511, 1, 1)]
-)
+@pytest.mark.parametrize("box", [(0, 0, 768, 512), (301, 203, 400, 200), (370, 240, 30, 40), (767, 511, 1, 1)])
 def test_a_box_is_like_a_crop(kind, box):
     (x, y, width, height), pixels = box, quadrants(512, 768)
     cropped = decode(pixels[y : y + height, x : x + width], 48).pixels

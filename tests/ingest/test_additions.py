@@ -30,7 +30,9 @@ def test_removing_an_unknown_id_removes_nothing(empty):
     assert empty.ids() == ["a"]
 
 
-@pytest.mark.parametrize("vectors", [[[1, np.nan], [1, 2]], [[1, 2]], [[0, 0], [1, 2]], [1, 2], [[1, 2], [3]], "absent.npy"])
+@pytest.mark.parametrize(
+    "vectors", [[[1, np.nan], [1, 2]], [[1, 2]], [[0, 0], [1, 2]], [1, 2], [[1, 2], [3]], "absent.npy"]
+)
 def test_bad_vectors_change_nothing(empty, vectors):
     empty.add_many({"a": picture(0), "b": picture(1)})
     with pytest.raises(InputError):

@@ -36,7 +36,9 @@ def test_a_plugin_s_faults_and_crashes_cost_only_their_own_images(tmp_path, monk
     (tmp_path / "fragile.py").write_text(PLUGIN)
     (tmp_path / "fragile-1.dist-info").mkdir()
     (tmp_path / "fragile-1.dist-info/METADATA").write_text("Name: fragile\nVersion: 1\n")
-    (tmp_path / "fragile-1.dist-info/entry_points.txt").write_text("[cbir_faiss.descriptors]\nfragile = fragile:Fragile\n")
+    (tmp_path / "fragile-1.dist-info/entry_points.txt").write_text(
+        "[cbir_faiss.descriptors]\nfragile = fragile:Fragile\n"
+    )
     for number in range(230):
         save(tmp_path / f"photos/{number:03}.bmp", number)
     for height in (10, 20, 30):
@@ -83,7 +85,16 @@ open(sys.argv[1] + "/preprocessor_config.json", "w").write('{"image_processor_ty
 
     with (tmp_path / "model/config.json").open("a") as file:
         file.write("\n")
-    command = [sys.executable, "-m", "cbir_faiss_cli", "query", tmp_path / "index", photos / "a/1.png", "--weight", "embedding=1"]
+    command = [
+        sys.executable,
+        "-m",
+        "cbir_faiss_cli",
+        "query",
+        tmp_path / "index",
+        photos / "a/1.png",
+        "--weight",
+        "embedding=1",
+    ]
     assert "has changed" in subprocess.run(command, capture_output=True, text=True).stderr
 
 
@@ -91,7 +102,12 @@ def test_a_cluster_builds_the_same_index_though_a_worker_is_killed(library, tmp_
     distributed = pytest.importorskip("distributed", reason='needs the "dask" extra')
     settings = {"host": "127.0.0.1", "dashboard_address": None, "worker_dashboard_address": "127.0.0.1:0"}
     with (
-        distributed.LocalCluster(n_workers=2, threads_per_worker=1, scheduler_kwargs={"dashboard_address": "127.0.0.1:0", "dashboard": False}, **settings) as cluster,
+        distributed.LocalCluster(
+            n_workers=2,
+            threads_per_worker=1,
+            scheduler_kwargs={"dashboard_address": "127.0.0.1:0", "dashboard": False},
+            **settings,
+        ) as cluster,
         distributed.Client(cluster) as client,
     ):
         victims = list(client.run(os.getpid).values())[:1]
@@ -101,7 +117,9 @@ def test_a_cluster_builds_the_same_index_though_a_worker_is_killed(library, tmp_
                 os.kill(victims.pop(), signal.SIGKILL)
 
         photos = library.store.folder.parent / "photos/group0"
-        index = Index.build(photos, tmp_path / "index", prefix="group0", scheduler=cluster.scheduler_address, progress=kill_midway)
+        index = Index.build(
+            photos, tmp_path / "index", prefix="group0", scheduler=cluster.scheduler_address, progress=kill_midway
+        )
     assert (len(index), index.report.skipped, victims) == (500, [], [])
     for id in index.ids():
         np.testing.assert_equal(index.features(id), library.features(id))

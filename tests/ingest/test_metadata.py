@@ -15,7 +15,7 @@ SEMICOLONS = 'ID;Brand;SKU\r\na/0.png;Müller, Söhne;007\r\na/1.png;"the ""best
     [
         COMMAS.encode(),
         COMMAS.encode("utf-8-sig"),
-        COMMAS.encode("cp1252"),
+        COMMAS.replace("\n", "\r").encode(),
         SEMICOLONS.encode("utf-8-sig"),
         SEMICOLONS.replace(";", "\t").encode("utf-16"),
         f"Stock list;;\r\n;;\r\n{SEMICOLONS};;\r\n".encode(),
@@ -36,6 +36,8 @@ def test_json_lines_keep_their_types(tmp_path):
     [
         ("m.csv", "file,brand\na,b\n", 'no column is headed "id"'),
         ("m.csv", "", "m.csv"),
+        ("m.csv", "id,brand\na,Señor\n", "line 2 is not UTF-8"),
+        ("m.csv", 'id,brand\na,"open\nb,x\n', "not valid CSV"),
         ("m.csv", "id,brand\na,x\nb,y\na,z\n", "row 4 repeats"),
         ("m.csv", "id,brand,brand\na,x,y\n", "two columns"),
         ("m.csv", "id,brand\na,x\nb,y\nc,x,y\n", "row 4 has more cells"),
@@ -44,7 +46,7 @@ def test_json_lines_keep_their_types(tmp_path):
     ],
 )
 def test_an_ambiguous_file_is_refused(tmp_path, name, text, message):
-    (tmp_path / name).write_text(text)
+    (tmp_path / name).write_text(text, "cp1252")
     with pytest.raises(InputError, match=message):
         read_metadata(tmp_path / name)
 

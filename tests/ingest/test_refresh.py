@@ -24,7 +24,9 @@ def build(photos, tmp_path):
 def decoded(monkeypatch):
     """The names of the files that builds decode from now on."""
     names, describe = [], workers.describe_files
-    monkeypatch.setattr(workers, "describe_files", lambda task: names.extend(map(os.path.basename, task.paths)) or describe(task))
+    monkeypatch.setattr(
+        workers, "describe_files", lambda task: names.extend(map(os.path.basename, task.paths)) or describe(task)
+    )
     return names
 
 
@@ -253,7 +255,12 @@ def test_a_bad_config_names_its_fault(photos, tmp_path, text, message):
 
 
 def test_a_config_holds_several_variants_of_a_type(photos, tmp_path):
-    text = '\ufeffworking_size = 64\r\n[descriptors.hue30]\r\ntype = "kdeh-hue"\r\nbins = 30\r\n[descriptors.kdeh-hue]\r\n'
+    text = (
+        '\ufeffworking_size = 64\r\n[descriptors.hue30]\r\ntype = "kdeh-hue"\r\nbins = 30\r\n[descriptors.kdeh-hue]\r\n'
+    )
     (tmp_path / "config.toml").write_bytes(text.encode())
     held = Index.build(photos, tmp_path / "index", config=tmp_path / "config.toml").info()["descriptors"]
-    assert {name: (each["size"], each["working_size"]) for name, each in held.items()} == {"hue30": (30, 64), "kdeh-hue": (20, 64)}
+    assert {name: (each["size"], each["working_size"]) for name, each in held.items()} == {
+        "hue30": (30, 64),
+        "kdeh-hue": (20, 64),
+    }

@@ -66,7 +66,9 @@ def test_a_lost_connection_gives_an_error_and_then_recovers(url):
 
     def drop_connections():
         with psycopg.connect(url.partition("?")[0]) as connection:
-            connection.execute("SELECT pg_terminate_backend(pid, 5000) FROM pg_stat_activity WHERE application_name = 'doomed'")
+            connection.execute(
+                "SELECT pg_terminate_backend(pid, 5000) FROM pg_stat_activity WHERE application_name = 'doomed'"
+            )
 
     with pytest.raises(StorageError, match="can't use the database"), published.reading() as collection:
         drop_connections()

@@ -68,7 +68,10 @@ def test_duplicates_groups_copies_and_nothing_else(tmp_path, on_backend):
 
 def test_an_exported_file_gives_the_same_order_with_faiss_alone(library, queries, tmp_path):
     library.export(tmp_path / "out.faiss", ["moments-b", "kdeh-hue"])
-    exported, manifest = faiss.read_index(str(tmp_path / "out.faiss")), json.loads((tmp_path / "out.faiss.json").read_text())
+    exported, manifest = (
+        faiss.read_index(str(tmp_path / "out.faiss")),
+        json.loads((tmp_path / "out.faiss.json").read_text()),
+    )
     assert exported.ntotal == len(library)
 
     def top(query, weights, k):

@@ -44,7 +44,9 @@ def test_fei_weights_the_components_of_moments(index, method, power):
     marked = marks(index, preset="hierarchical")
     values = [np.array([index.features(id)["moments-b"] for id in ids], float).T.tolist() for ids in marked.values()]
     hits = index.search(id=ID, preset="hierarchical", feedback=method, **marked)
-    assert hits.components["moments-b"] == pytest.approx([literal_index(*pair) ** power for pair in zip(*values, strict=True)])
+    assert hits.components["moments-b"] == pytest.approx(
+        [literal_index(*pair) ** power for pair in zip(*values, strict=True)]
+    )
     assert hits == index.search(id=ID, preset="hierarchical", weights=hits.components)
 
 
@@ -87,7 +89,9 @@ def test_one_mark_of_either_kind_is_enough(index):
 def test_reordering_keeps_to_filters_stages_and_pages(index, options):
     assert {hit.metadata["brand"] for hit in index.search(id=ID, where={"brand": "acme"}, **options)} == {"acme"}
     stage = [{"weights": {"kdeh-hue": 1}, "k": 9}]
-    assert set(ids_of(index.search(id=ID, shortlist=stage, **options))) == set(ids_of(index.search(id=ID, shortlist=stage)))
+    assert set(ids_of(index.search(id=ID, shortlist=stage, **options))) == set(
+        ids_of(index.search(id=ID, shortlist=stage))
+    )
     assert index.search(id=ID, offset=20, **options) == index.search(id=ID, k=40, **options)[20:]
     assert len(index.search(id=ID, k=900, **options)) == 900
 

@@ -47,7 +47,9 @@ def test_moments_are_exact_under_any_weights(index, truth, queries):
 
 def test_bins_can_be_weighted(index, truth, queries):
     weights = {"kdeh-hue": [float(bin < 10) for bin in range(20)], "kdeh-hsv": 0.5}
-    assert np.mean([truth.recall(index.search(query, weights=weights), query, weights) for query in queries[:10]]) >= 0.99
+    assert (
+        np.mean([truth.recall(index.search(query, weights=weights), query, weights) for query in queries[:10]]) >= 0.99
+    )
 
 
 def test_hierarchical_ranks_set_a_survivors_by_set_b(index, truth, queries):
@@ -56,7 +58,9 @@ def test_hierarchical_ranks_set_a_survivors_by_set_b(index, truth, queries):
         survivors = sorted(first, key=lambda id: (first[id], id))[:100]
         hits = index.search(query, preset="hierarchical")
         assert truth.recall(hits, query, {"moments-b": 1}, among=survivors, slack=1e-12) == 1
-        assert hits == index.search(query, shortlist=[{"weights": {"moments-a": 1}, "k": 100}], weights={"moments-b": 1})
+        assert hits == index.search(
+            query, shortlist=[{"weights": {"moments-a": 1}, "k": 100}], weights={"moments-b": 1}
+        )
 
 
 def test_each_stage_takes_from_the_one_before(index):
@@ -104,7 +108,10 @@ def test_changing_a_hit_changes_no_later_one(index):
         ({"number": {"gt": 100, "lte": 1700}}, lambda each: 100 < each["number"] <= 1700),
         ({"number": ["7", 8.0]}, lambda each: each["number"] in (7, 8)),
         ({"folder": "group1"}, lambda each: each["folder"].startswith("group1/")),
-        ({"folder": "group1/family12/", "brand": "zed"}, lambda each: "y12" in each["folder"] and each["brand"] == "zed"),
+        (
+            {"folder": "group1/family12/", "brand": "zed"},
+            lambda each: "y12" in each["folder"] and each["brand"] == "zed",
+        ),
         ({"width": 96}, lambda each: True),
     ],
 )
@@ -157,7 +164,9 @@ def test_supplied_vectors_rank_beside_ours(empty, on_backend, metric):
     index, truth = on_backend(empty), BruteForce(empty)
     for weights in ({"mine": 1}, {"mine": 1, "kdeh-hue": 2}):
         queries = map(index.features, index.ids(limit=15))
-        assert np.mean([truth.recall(index.search(query, weights=weights), query, weights) for query in queries]) >= 0.99
+        assert (
+            np.mean([truth.recall(index.search(query, weights=weights), query, weights) for query in queries]) >= 0.99
+        )
 
 
 def test_images_without_a_vector_are_left_out_only_where_it_is_weighted(empty, on_backend):
@@ -177,7 +186,11 @@ def test_objects_compare_by_their_best_pair(tmp_path):
         y, x = np.mgrid[:96, :192]
         for place, shape in enumerate(shapes):
             dy, dx = np.abs(y - 48), np.abs(x - 48 - 96 * place)
-            canvas[{"disc": np.hypot(dx, dy) < 30, "bar": (dx < 36) & (dy < 9), "cross": (dx * dy < 90) & (dx + dy < 40)}[shape]] = 255
+            canvas[
+                {"disc": np.hypot(dx, dy) < 30, "bar": (dx < 36) & (dy < 9), "cross": (dx * dy < 90) & (dx + dy < 40)}[
+                    shape
+                ]
+            ] = 255
         return canvas
 
     index = Index.create(tmp_path / "index", descriptors=["objects"])

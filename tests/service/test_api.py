@@ -182,8 +182,25 @@ def test_generated_requests_never_cause_a_server_error(photos, tmp_path, serve):
     )
     with serve(tmp_path / "index", tmp_path / "log", token="secret") as (_, client):
         checks = "not_a_server_error,status_code_conformance,content_type_conformance,response_schema_conformance"
-        command = [sys.executable, "-m", "schemathesis.cli", "run", f"{client.base_url}/openapi.json", "--checks", checks]
-        options = ["--seed", "1", "--max-examples", "40", "--phases", "coverage,fuzzing", "-H", "Authorization: Bearer secret"]
+        command = [
+            sys.executable,
+            "-m",
+            "schemathesis.cli",
+            "run",
+            f"{client.base_url}/openapi.json",
+            "--checks",
+            checks,
+        ]
+        options = [
+            "--seed",
+            "1",
+            "--max-examples",
+            "40",
+            "--phases",
+            "coverage,fuzzing",
+            "-H",
+            "Authorization: Bearer secret",
+        ]
         environment = os.environ | {"SCHEMATHESIS_HOOKS": "hooks", "PYTHONPATH": str(tmp_path)}
         result = subprocess.run(command + options, cwd=tmp_path, env=environment, capture_output=True, text=True)
     assert result.returncode == 0, result.stdout[-6000:] + result.stderr[-2000:]

@@ -34,7 +34,9 @@ def page(site):
     page, faults = browser.new_page(base_url=address), []
     page.on("pageerror", lambda error: faults.append(error))
     page.on("dialog", lambda dialog: faults.append(dialog.message))
-    page.on("request", lambda request: request.url.startswith((address, "blob:", "data:")) or faults.append(request.url))
+    page.on(
+        "request", lambda request: request.url.startswith((address, "blob:", "data:")) or faults.append(request.url)
+    )
     yield page
     page.close()
     assert faults == []

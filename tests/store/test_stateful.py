@@ -26,7 +26,11 @@ class IndexAsDict(RuleBasedStateMachine):
         # So that even these few images go through FAISS, its tail, and the list of removals.
         self.patches = [
             patch.multiple(upkeep, FEWEST_INDEXED=0, LONGEST_TAIL=4),
-            patch.object(nearest, "worth_shortlisting", lambda selection, size: size < 3 * selection.count > 75 and selection.count > len(selection.unindexed)),
+            patch.object(
+                nearest,
+                "worth_shortlisting",
+                lambda selection, size: size < 3 * selection.count > 75 and selection.count > len(selection.unindexed),
+            ),
             patch.object(nearest, "shortlist_size", lambda weighting, selection, depth: selection.count),
         ]
         for each in self.patches:
@@ -45,7 +49,10 @@ class IndexAsDict(RuleBasedStateMachine):
         self.watcher.close()
         shutil.rmtree(self.folder)
 
-    @rule(items=st.lists(st.tuples(ids, seeds, tags), min_size=1, max_size=3) | st.lists(st.tuples(ids, seeds, tags), min_size=25, max_size=30))
+    @rule(
+        items=st.lists(st.tuples(ids, seeds, tags), min_size=1, max_size=3)
+        | st.lists(st.tuples(ids, seeds, tags), min_size=25, max_size=30)
+    )
     def add(self, items):
         self.index.add_many((id, picture(seed), {"tag": tag}) for id, seed, tag in items)
         self.model |= {id: (seed, tag) for id, seed, tag in items}
@@ -80,4 +87,6 @@ class IndexAsDict(RuleBasedStateMachine):
 
 
 TestIndexAsDict = IndexAsDict.TestCase
-TestIndexAsDict.settings = settings(max_examples=15, stateful_step_count=25, deadline=None, derandomize=True, database=None)
+TestIndexAsDict.settings = settings(
+    max_examples=15, stateful_step_count=25, deadline=None, derandomize=True, database=None
+)
