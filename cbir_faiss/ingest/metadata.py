@@ -69,7 +69,9 @@ def read_metadata(source: MetadataSource) -> dict[str, Metadata]:
             raise InputError(f"{path}: {error.strerror}.") from error
         except UnicodeDecodeError as error:
             line = content.count(b"\n", 0, error.start) + 1
-            raise InputError(f'{path}: line {line} is not UTF-8, and a code page can only be guessed. Save it as "CSV UTF-8".') from error
+            raise InputError(
+                f'{path}: line {line} is not UTF-8, and a code page can only be guessed. Save it as "CSV UTF-8".'
+            ) from error
         except InputError as error:
             raise InputError(f"{path}: {error}.") from error
     for id, row in rows.items():

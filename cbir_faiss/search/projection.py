@@ -1,124 +1,101 @@
 """Long descriptors, reduced to a few coordinates each, so that a query can still weight each descriptor."""
 
-from collections.abc import Mapping
-from typing import NamedTuple, Self
+from collections.abc import Mapping, Sequence
+from typing import Self
 
 import numpy as np
 
-from cbir_faiss.features.layout import Column, Layout, Rows
+from cbir_faiss.features.layout import FULL, Column, Layout, Rows
 from cbir_faiss.search.collection import Slots
 from cbir_faiss.search.rescaling import rescale
-from cbir_faiss.search.weighting import (
-    Floats,
-    Weighting,
-    coordinates,
-    distances,
-    is_reduced,
-    squared_distances,
-)
+from cbir_faiss.search.weighting import Floats, Weighting, coordinates, distances, is_reduced, squared_distances
 
-TRAINING_ROWS = 8192
+TRAINING_ROWS = 4096
+ORIGIN = "*origin"  # no descriptor has such a name
 
 
-def training_sample(slots: Slots) -> Slots:
+def training_sample(slots: Slots, size: int = TRAINING_ROWS) -> Slots:
     """Return the same random few of `slots` every time."""
-    return np.sort(np.random.default_rng(0).permutation(slots)[:TRAINING_ROWS])
-
-
-class Block(NamedTuple):
-    """One descriptor's reduction."""
-
-    column: Column
-    basis: Floats
-    """Shape (size, dimensions)."""
-    origin: Floats
-    span: slice
+    return np.random.default_rng(0).permutation(slots)[:size]
 
 
 class Projection:
-    """Σ w·(squared distance within a block) approximates the weighted distance, among near neighbors."""
+    """Σ w·(squared distance over a descriptor's coordinates) follows the weighted distance, among neighbors."""
 
     def __init__(self, layout: Layout, arrays: Mapping[str, np.ndarray]) -> None:
-        self.blocks: dict[str, Block] = {}
-        self.dimensions = 0
-        for name, column in layout.columns.items():
-            if is_reduced(column):
-                basis = np.array(arrays[f"basis {name}"])
-                span = slice(self.dimensions, self.dimensions + basis.shape[1])
-                self.blocks[name] = Block(column, basis, np.array(arrays[f"origin {name}"]), span)
-                self.dimensions = span.stop
+        """`arrays` has each descriptor's basis, of shape (size, dimensions), and all the origins end to end."""
+        self._layout, self._origin = layout, arrays[ORIGIN]
+        self._bases = {column: arrays[name] for name, column in layout.columns.items() if name in arrays}
+        self._lengths = np.array([basis.shape[1] for basis in self._bases.values()])
+        self._starts = self._lengths.cumsum() - self._lengths
+        self.dimensions = len(self._origin)
 
     @classmethod
     def train(cls, layout: Layout, sample: Rows) -> Self:
-        arrays = {}
-        for name, column in layout.columns.items():
-            if is_reduced(column):
-                words = column.of(sample)
-                present = words[words.any(axis=1)]  # an image that lacks the descriptor has zeros
-                arrays[f"basis {name}"], arrays[f"origin {name}"] = _fit(column, present if len(present) else words)
-        return cls(layout, arrays)
+        fits = {name: _fit(column, column.of(sample)) for name, column in layout.columns.items() if is_reduced(column)}
+        origin = np.concatenate([origin for _, origin in fits.values()])
+        return cls(layout, {name: basis for name, (basis, _) in fits.items()} | {ORIGIN: origin})
+
+    def only(self, names: Sequence[str]) -> "Projection":
+        kept = np.repeat([column.name in names for column in self._bases], self._lengths)
+        arrays = self.arrays()
+        return Projection(self._layout, {name: arrays[name] for name in names} | {ORIGIN: self._origin[kept]})
 
     def arrays(self) -> dict[str, np.ndarray]:
-        bases = {f"basis {name}": block.basis for name, block in self.blocks.items()}
-        return bases | {f"origin {name}": block.origin for name, block in self.blocks.items()}
+        return {column.name: basis for column, basis in self._bases.items()} | {ORIGIN: self._origin}
 
     def points(self, rows: Rows) -> Floats:
-        return np.hstack([_project(block, rows) for block in self.blocks.values()])
+        roots = np.sqrt(rows * np.float32(1 / FULL))  # every histogram's coordinates in one pass
+        points: Floats = np.concatenate(
+            [
+                np.dot(roots[:, column.start : column.stop], basis)
+                if column.metric == "intersection"
+                else coordinates(column, column.of(rows)) @ basis
+                for column, basis in self._bases.items()
+            ],
+            axis=1,
+        )
+        return np.subtract(points, self._origin, out=points)
 
-    def weighted(self, weighting: Weighting, rows: Rows) -> tuple[Floats, Floats]:
-        """Return the queries' points, and the weight of each coordinate."""
-        points = np.zeros((len(rows), self.dimensions), np.float32)
-        weights = np.zeros(self.dimensions, np.float32)
-        for name, share, reduced in zip(weighting.names, weighting.shares, weighting.reduced, strict=True):
-            if reduced:
-                block = self.blocks[name]
-                points[:, block.span] = _project(block, rows)
-                weights[block.span] = share
-        return points, weights / (weights.max() or 1)
+    def weights(self, weighting: Weighting) -> Floats:
+        """Return each coordinate's weight, the largest being 1."""
+        weights = [weighting.reduced_weights.get(column.name, 0.0) for column in self._bases]
+        largest = max(weights)
+        return np.array([weight / largest for weight in weights], np.float32).repeat(self._lengths)
 
     def with_norms(self, rows: Rows) -> Floats:
         """Return points with one Σ x² a descriptor, which is all that unquantized search needs of `lift`."""
         points = self.points(rows)
-        return np.hstack([points, np.add.reduceat(np.square(points), self._starts(), axis=1)])
+        return np.hstack([points, np.add.reduceat(np.square(points), self._starts, axis=1)])
 
     def against_norms(self, weighting: Weighting, rows: Rows) -> Floats:
         """Return the rescaled queries for `with_norms`."""
-        rescaled = rescale(*self.weighted(weighting, rows))
-        return np.hstack([rescaled[:, 0::2], rescaled[:, 1::2][:, self._starts()]])
-
-    def _starts(self) -> list[int]:
-        return [block.span.start for block in self.blocks.values()]
-
-
-def _project(block: Block, rows: Rows) -> Floats:
-    return coordinates(block.column, block.column.of(rows)) @ block.basis - block.origin
-
-
-def _dimensions(column: Column) -> int:
-    wanted = 2 * column.size**0.5 if column.metric == "intersection" else max(column.size / 3, 32)
-    return min(column.size, int(wanted), 256)
+        rescaled = rescale(self.points(rows), self.weights(weighting))
+        return np.hstack([rescaled[:, 0::2], rescaled[:, 1::2][:, self._starts]])
 
 
 def _fit(column: Column, words: Rows) -> tuple[Floats, Floats]:
+    """Return the principal axes, turned and scaled, and the mean along them."""
+    if (present := words.any(axis=1)).any():  # an image that lacks the descriptor has zeros
+        words = words[present]
+    wanted = 2 * column.size**0.5 if column.metric == "intersection" else max(column.size / 3, 32)
+    dimensions = min(column.size, int(wanted), 256)
     values = coordinates(column, words)
     mean = values.mean(axis=0)
-    centered = (values - mean).astype(np.float64)
+    centered = values - mean
     _, axes = np.linalg.eigh(centered.T @ centered)
-    dimensions = _dimensions(column)
     # A random turn evens out the variance, which suits an equal number of bits for every coordinate.
     turn, _ = np.linalg.qr(np.random.default_rng(0).normal(size=(dimensions, dimensions)))
-    basis = axes[:, -dimensions:] @ turn
-    basis *= _scale(column, words, (centered @ basis).astype(np.float32))
-    return basis.astype(np.float32), (mean @ basis).astype(np.float32)
+    basis = (axes[:, -dimensions:] @ turn).astype(np.float32)
+    basis *= _scale(column, words, centered @ basis)
+    return basis, mean @ basis
 
 
 def _scale(column: Column, words: Rows, points: Floats) -> float:
     """Return the factor that makes squared distances between points match true ones, among neighbors."""
-    probes = np.arange(0, len(points), max(len(points) // 64, 1))
-    squared = squared_distances(points[probes], points)
-    neighbors = squared.argsort(axis=1)[:, : max(len(points) // 20, 2)]
-    true = sum(
-        distances(column, words[near], words[probe]).sum() for probe, near in zip(probes, neighbors, strict=True)
-    )
+    probes, count = words[:48], max(len(points) // 20, min(len(points), 2))
+    squared = squared_distances(points[: len(probes)], points)
+    neighbors = squared.argpartition(count - 1, axis=1)[:, :count]
+    true = sum(distances(column, words[near], probe).sum() for probe, near in zip(probes, neighbors, strict=True))
     reduced = np.take_along_axis(squared, neighbors, axis=1).sum(dtype=np.float64)
     return float(true / reduced) ** 0.5 if true and reduced else 1.0

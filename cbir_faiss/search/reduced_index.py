@@ -1,5 +1,6 @@
 """The FAISS index that shortlists by histograms and other long descriptors."""
 
+import math
 from collections.abc import Mapping
 from typing import Any, Self
 
@@ -8,48 +9,95 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cbir_faiss.features.layout import Layout, Rows
-from cbir_faiss.search.collection import Slots
-from cbir_faiss.search.projection import Projection
+from cbir_faiss.search.collection import Slots, batches
+from cbir_faiss.search.projection import TRAINING_ROWS, Projection
+from cbir_faiss.search.parts import FAISS_BYTES
 from cbir_faiss.search.rescaling import lift, rescale
-from cbir_faiss.search.weighting import Weighting
+from cbir_faiss.search.weighting import Floats, Weighting
+
+BITS = 4
+SCANNED_PER_LISTED = 60  # with cells: how many images are scanned for each place on the shortlist
 
 
 class ReducedIndex:
-    """Four bits for each pair (x, x²), so that one table look-up gives a coordinate's w(x − q)²."""
+    """Four bits for each pair (x, x²), so that one table look-up gives a coordinate's w(x − q)².
+
+    A large one is split into cells of like images, and a query scans only the nearest cells. The cells'
+    centers are lifted too, so the same rescaled query picks them, under any weights.
+    """
 
     def __init__(self, projection: Projection, index: Any) -> None:
-        self._projection = projection
-        self._index = index
+        self._projection, self._index = projection, index
+        self._cells: int = getattr(index, "nlist", 0)
 
     @classmethod
-    def train(cls, layout: Layout, sample: Rows, total: int) -> Self:
-        projection = Projection.train(layout, sample)
-        dimensions = projection.dimensions
-        index = faiss.IndexPQFastScan(2 * dimensions, dimensions, 4, faiss.METRIC_INNER_PRODUCT)
-        index.pq.cp.niter = 8
-        index.pq.cp.min_points_per_centroid = 1
-        points = lift(projection.points(sample))
-        index.train(np.resize(points, (max(len(points), 16), points.shape[1])))  # FAISS needs 16
+    def train(cls, projection: Projection, sample: Rows, cells: int) -> Self:
+        points = np.concatenate(
+            [projection.points(sample[at]) for at in batches(np.arange(len(sample)), TRAINING_ROWS)]
+        )
+        shape = (2 * projection.dimensions, projection.dimensions, BITS, faiss.METRIC_INNER_PRODUCT)
+        if cells:
+            means = faiss.Kmeans(projection.dimensions, cells, niter=10, min_points_per_centroid=1)
+            means.train(points)
+            centers = faiss.IndexFlatIP(shape[0])
+            centers.add(lift(means.centroids))
+            index = faiss.IndexIVFPQFastScan(centers, shape[0], cells, *shape[1:])
+            index.by_residual = False
+        else:
+            index = faiss.IndexPQFastScan(*shape)
+        faiss.copy_array_to_vector(lift(_levels(points[:TRAINING_ROWS])).ravel(), index.pq.centroids)
+        index.is_trained = True
         return cls(projection, index)
 
     @classmethod
     def load(cls, layout: Layout, arrays: Mapping[str, np.ndarray]) -> Self:
-        return cls(Projection(layout, arrays), faiss.deserialize_index(arrays["index"]))
+        return cls(Projection(layout, arrays), faiss.deserialize_index(arrays[FAISS_BYTES]))
 
     def arrays(self) -> dict[str, np.ndarray]:
-        return self._projection.arrays() | {"index": faiss.serialize_index(self._index)}
+        return self._projection.arrays() | {FAISS_BYTES: faiss.serialize_index(self._index)}
 
     def __len__(self) -> int:
         return int(self._index.ntotal)
 
     def add(self, rows: Rows) -> None:
-        self._index.add(lift(self._projection.points(rows)))
+        points = self._projection.points(rows)
+        if not self._cells:
+            self._index.add(lift(points))
+            return
+        # FAISS would file a vector by its inner product with the centers. It belongs with the nearest.
+        centers = self._index.quantizer
+        as_query = faiss.LinearTransform(centers.d, centers.d, True)
+        faiss.copy_array_to_vector(np.diag(np.tile(np.float32([2, 0]), centers.d // 2)).ravel(), as_query.A)
+        faiss.copy_array_to_vector(np.tile(np.float32([0, -1]), centers.d // 2), as_query.b)
+        as_query.is_trained = True
+        nearest_center = faiss.IndexPreTransform(as_query, centers)
+        self._index.quantizer = nearest_center
+        try:
+            self._index.add(lift(points))
+        finally:
+            self._index.quantizer = centers
 
     def search(
         self, weighting: Weighting, queries: Rows, size: int, allowed: NDArray[np.uint8] | None, count: int
     ) -> list[Slots]:
-        """Return each query's shortlist, best first. `allowed` has a bit for each slot that may be in it."""
-        rescaled = rescale(*self._projection.weighted(weighting, queries))
-        params = None if allowed is None else faiss.SearchParameters(sel=faiss.IDSelectorBitmap(allowed))
-        _, found = self._index.search(rescaled, size, params=params)
+        """Return each query's shortlist, best first. `allowed` has a bit for each of the `count` that may be in it."""
+        weights = self._projection.weights(weighting)
+        params = None
+        if self._cells:
+            # Cells are compact under equal weights. The less equal, the more of them hold a query's neighbors.
+            evenness = float(weights.sum() ** 2 / (weights @ weights)) / len(weights)
+            params = faiss.SearchParametersIVF()
+            params.nprobe = min(math.ceil(self._cells * size * SCANNED_PER_LISTED / count / evenness), self._cells)
+        if allowed is not None:
+            params = params or faiss.SearchParameters()
+            params.sel = selector = faiss.IDSelectorBitmap(allowed)  # noqa: F841 - named, so that it outlives the search
+        _, found = self._index.search(rescale(self._projection.points(queries), weights), size, params=params)
         return [slots if slots[-1] >= 0 else slots[slots >= 0] for slots in found]
+
+
+def _levels(points: Floats) -> Floats:
+    """Return each coordinate's 16 levels: half-way between holding equal shares and being evenly spaced."""
+    steps, ordered = (np.arange(2**BITS) + 0.5) / 2**BITS, np.sort(points.T, axis=1)
+    low, high = ordered[:, len(points) // 1000, None], ordered[:, -1 - len(points) // 1000, None]
+    levels: Floats = (ordered[:, (steps * len(points)).astype(int)] + low + steps * (high - low)) / 2
+    return levels

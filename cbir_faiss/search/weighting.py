@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from functools import lru_cache
+from itertools import compress
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
@@ -82,6 +83,7 @@ class Weighting:
         by_component = tuple([name for name in self.weights if name in self.components])
         self._terms = _terms(layout, plain, by_component)
         self.columns, self.names, self.reduced, self.words = self._terms[2:]
+        self.reduced_weights = {name: self.weights[name] for name in compress(self.names, self.reduced)}
         total = sum(self.weights.values())
         self.shares = np.array([self.weights[name] / total for name in self.names])
 

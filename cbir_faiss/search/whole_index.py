@@ -7,6 +7,7 @@ import faiss
 import numpy as np
 
 from cbir_faiss.features.layout import Column, Rows
+from cbir_faiss.search.parts import FAISS_BYTES
 from cbir_faiss.search.rescaling import lift, rescale
 from cbir_faiss.search.weighting import Doubles, Floats
 
@@ -28,10 +29,10 @@ class WholeIndex:
 
     @classmethod
     def load(cls, column: Column, arrays: Mapping[str, np.ndarray]) -> Self:
-        return cls(column, arrays["center"].copy(), faiss.deserialize_index(arrays["index"]))
+        return cls(column, arrays["center"].copy(), faiss.deserialize_index(arrays[FAISS_BYTES]))
 
     def arrays(self) -> dict[str, np.ndarray]:
-        return {"center": self._center, "index": faiss.serialize_index(self._index)}
+        return {"center": self._center, FAISS_BYTES: faiss.serialize_index(self._index)}
 
     def __len__(self) -> int:
         return int(self._index.ntotal)

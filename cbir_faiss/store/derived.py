@@ -7,27 +7,19 @@ import io
 import logging
 import mmap
 import threading
+from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeAlias, cast
 
 import numpy as np
 import xxhash
 from numpy.typing import NDArray
 
-from cbir_faiss.features.layout import Column, Layout, Rows
-from cbir_faiss.search.weighting import is_reduced, is_whole
+from cbir_faiss.features.layout import Layout, Rows
+from cbir_faiss.search.parts import FAISS_BYTES, FaissIndex, Part, Trainer, load
 from cbir_faiss.store.files import map_file, write_whole
 from cbir_faiss.store.state import Derived
 
-if TYPE_CHECKING:
-    from cbir_faiss.search.reduced_index import ReducedIndex
-    from cbir_faiss.search.whole_index import WholeIndex
-
-Part: TypeAlias = Column | None
-"""A whole descriptor, or None for all the reduced ones."""
-FaissIndex: TypeAlias = "ReducedIndex | WholeIndex"
-
-ADD_ROWS = 4096
+ADD_ROWS = 2048
 log = logging.getLogger(__name__)
 
 
@@ -35,14 +27,11 @@ class DerivedIndexes:
     """The FAISS indexes that one `Derived` record names. Each is loaded when first needed."""
 
     def __init__(self, folder: Path, record: Derived, layout: Layout, rows: Rows, live: NDArray[np.bool_]) -> None:
-        self.record = record
-        self._folder, self._layout = folder, layout
+        self.record, self._layout = record, layout
         self._rows, self._live = rows[: record.covered], live[: record.covered]
-        self.parts: list[Part] = [column for column in layout.columns.values() if is_whole(column)]
-        if any(map(is_reduced, layout.columns.values())):
-            self.parts.append(None)
+        self._paths = {part: folder / f"{record.name}-{number}.faiss" for number, part in enumerate(record.parts)}
         # Mapped at once, as the next commit may delete them.
-        self._maps = {part: map_file(self._path(part)) for part in self.parts}
+        self._maps = {part: map_file(path) for part, path in self._paths.items()}
         self._loaded: dict[Part, FaissIndex] = {}
         self._lock = threading.Lock()
 
@@ -50,27 +39,9 @@ class DerivedIndexes:
     def all_present(self) -> bool:
         return all(self._maps.values())
 
-    def reduced(self) -> "ReducedIndex":
-        return cast("ReducedIndex", self._get(None))
-
-    def whole(self, column: Column) -> "WholeIndex":
-        return cast("WholeIndex", self._get(column))
-
-    def repair(self) -> list[str]:
-        """Make again each file that is lost or damaged, and return their names."""
-        broken = [part for part in self.parts if self._arrays(part, map_file(self._path(part))) is None]
-        for part in broken:
-            self._save(part, self._train(part))
-        return [self._path(part).name for part in broken]
-
-    def make(self, earlier: "DerivedIndexes | None") -> None:
-        """Write the files, by extending the `earlier` ones where that is possible."""
-        for part in self.parts:
-            # A copy of our own: adding to an index that another thread searches would crash.
-            index = earlier._load(part) if earlier else None
-            self._save(part, self._train(part) if index is None else self._fill(index))
-
-    def _get(self, part: Part) -> FaissIndex:
+    def holding(self, names: Iterable[str]) -> FaissIndex:
+        """Return the smallest index that has all the named descriptors."""
+        part = next(filter(set(names).issubset, self.record.parts))
         if part not in self._loaded:
             with self._lock:
                 if part not in self._loaded:
@@ -78,27 +49,33 @@ class DerivedIndexes:
                     self._loaded[part] = self._remake(part) if index is None else index
         return self._loaded[part]
 
+    def repair(self) -> list[str]:
+        """Make again each file that is lost or damaged, and return their names."""
+        broken = [part for part, path in self._paths.items() if not _is_sound(path, map_file(path))]
+        for part, index in self._train(broken):
+            self._save(part, index)
+        return [self._paths[part].name for part in broken]
+
+    def extend(self, earlier: "DerivedIndexes") -> None:
+        """Write the files from the `earlier` ones and the rows since."""
+        for part in self.record.parts:
+            # A copy of our own: adding to an index that another thread searches would crash.
+            if (index := earlier._load(part)) is not None:
+                self._save(part, self._fill(index))
+
     def _remake(self, part: Part) -> FaissIndex:
-        index = self._train(part)
+        [(_, index)] = self._train([part])
         try:
             self._save(part, index)
         except OSError as error:
-            log.warning("Made %s again, but only in memory: %s", self._path(part), error.strerror)
+            log.warning("Made %s again, but only in memory: %s", self._paths[part], error.strerror)
         return index
 
-    def _path(self, part: Part) -> Path:
-        return self._folder / f"{self.record.name}-{f'whole{part.start}' if part else 'reduced'}.faiss"
-
-    def _train(self, part: Part) -> FaissIndex:
-        from cbir_faiss.search.projection import training_sample
-        from cbir_faiss.search.reduced_index import ReducedIndex
-        from cbir_faiss.search.whole_index import WholeIndex
-
-        slots = self._live.nonzero()[0] if self._live.sum() >= 64 else np.arange(len(self._rows))
-        sample = self._rows[training_sample(slots)]
-        return self._fill(
-            WholeIndex.train(part, sample) if part else ReducedIndex.train(self._layout, sample, len(slots))
-        )
+    def _train(self, parts: list[Part]) -> Iterator[tuple[Part, FaissIndex]]:
+        if parts:
+            slots = self._live.nonzero()[0] if self._live.any() else np.arange(len(self._rows))
+            trainer = Trainer(self._layout, self._rows, slots)
+            yield from ((part, self._fill(trainer.train(part))) for part in parts)
 
     def _fill(self, index: FaissIndex) -> FaissIndex:
         for start in range(len(index), len(self._rows), ADD_ROWS):
@@ -107,34 +84,27 @@ class DerivedIndexes:
 
     def _save(self, part: Part, index: FaissIndex) -> None:
         arrays = index.arrays()
-        body, others = arrays.pop("index").data, io.BytesIO()
+        body, others = arrays.pop(FAISS_BYTES).data, io.BytesIO()
         np.savez(others, allow_pickle=False, **arrays)
-        chunks = [body, others.getvalue(), len(body).to_bytes(8)]
-        hasher = self._hasher(part)
-        for chunk in chunks:
-            hasher.update(chunk)
-        write_whole(self._path(part), [*chunks, hasher.digest()])
-
-    def _hasher(self, part: Part) -> xxhash.xxh3_128:
-        return xxhash.xxh3_128(self._path(part).name.encode())  # so another index's file doesn't pass
-
-    def _arrays(self, part: Part, mapped: mmap.mmap | None) -> dict[str, np.ndarray] | None:
-        if mapped is None or mapped.size() != len(mapped):
-            return None
-        content = np.frombuffer(mapped, np.uint8)
-        hasher = self._hasher(part)
-        hasher.update(content[:-16].data)
-        if hasher.digest() != mapped[-16:]:
-            return None
-        length = int.from_bytes(mapped[-24:-16])
-        with np.load(io.BytesIO(mapped[length:-24])) as others:
-            return {**others, "index": content[:length]}
+        chunks = [body, others.getbuffer(), memoryview(len(body).to_bytes(8))]
+        write_whole(self._paths[part], [*chunks, _seal(self._paths[part], chunks)])
 
     def _load(self, part: Part) -> "FaissIndex | None":
-        from cbir_faiss.search.reduced_index import ReducedIndex
-        from cbir_faiss.search.whole_index import WholeIndex
+        path = self._paths[part]
+        for mapped in (self._maps[part], map_file(path)):  # another process may have made it again
+            if mapped and _is_sound(path, mapped):
+                length = int.from_bytes(mapped[-24:-16])
+                with np.load(io.BytesIO(mapped[length:-24])) as others:
+                    return load(self._layout, part, {**others, FAISS_BYTES: np.frombuffer(mapped, np.uint8, length)})
+        return None
 
-        arrays = self._arrays(part, self._maps[part]) or self._arrays(part, map_file(self._path(part)))
-        if arrays is None:
-            return None
-        return WholeIndex.load(part, arrays) if part else ReducedIndex.load(self._layout, arrays)
+
+def _seal(path: Path, chunks: Iterable[memoryview]) -> bytes:
+    hasher = xxhash.xxh3_128(path.name.encode())  # with the name, so that no other index's file passes
+    for chunk in chunks:
+        hasher.update(chunk)
+    return hasher.digest()
+
+
+def _is_sound(path: Path, mapped: mmap.mmap | None) -> bool:
+    return bool(mapped and mapped.size() == len(mapped) and _seal(path, [memoryview(mapped)[:-16]]) == mapped[-16:])

@@ -3,6 +3,7 @@
 import sqlite3
 from functools import cached_property
 from pathlib import Path
+from typing import TYPE_CHECKING, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,6 +15,10 @@ from cbir_faiss.search.weighting import Doubles, Floats, Weighting, is_whole
 from cbir_faiss.store import catalog
 from cbir_faiss.store.derived import DerivedIndexes
 from cbir_faiss.store.files import map_file
+
+if TYPE_CHECKING:
+    from cbir_faiss.search.reduced_index import ReducedIndex
+    from cbir_faiss.search.whole_index import WholeIndex
 
 
 class Snapshot:
@@ -86,10 +91,13 @@ class LocalSelection(Selection):
 
     def shortlist(self, weighting: Weighting, queries: Rows, size: int) -> list[Slots]:
         assert self._derived  # without it, every slot is unindexed and nobody asks
-        return self._derived.reduced().search(weighting, queries, size, self._bitmap, self.count)
+        index = cast("ReducedIndex", self._derived.holding(weighting.reduced_weights))
+        return index.search(weighting, queries, size, self._bitmap, self.count)
 
     def lower_bounds(self, column: Column, query: Rows, components: Doubles | None) -> Floats | None:
         if not (self._derived and is_whole(column)):
             return None
-        bounds = self._derived.whole(column).lower_bounds(query, components, len(self._mask))
+        bounds = cast("WholeIndex", self._derived.holding([column.name])).lower_bounds(
+            query, components, len(self._mask)
+        )
         return bounds if self.count == len(bounds) else bounds[self.slots]

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 
+from cbir_faiss.search.parts import choose_parts
 from cbir_faiss.store.derived import DerivedIndexes
 from cbir_faiss.store.files import sync_folder
 from cbir_faiss.store.snapshot import Snapshot
@@ -24,13 +25,17 @@ def tidy(writer: Writer, latest: Callable[[], Snapshot]) -> None:
     unindexed = state.slots - (earlier.covered if earlier else 0)
     if state.total < FEWEST_INDEXED or unindexed <= max(LONGEST_TAIL, state.slots // 1000):
         return
-    # New slots are the only way for content to drift, so retraining by their number covers drift too.
-    trained_at = earlier.trained_at if earlier else 0
-    retrain = state.slots > RETRAIN_GROWTH * trained_at
-    record = Derived(name=fresh_name(), covered=state.slots, trained_at=state.slots if retrain else trained_at)
     snapshot = latest()
+    # New slots are the only way for content to drift, so retraining by their number covers drift too.
+    if earlier and state.slots <= RETRAIN_GROWTH * earlier.trained_at:
+        record, start = earlier.model_copy(update={"name": fresh_name(), "covered": state.slots}), snapshot.derived
+    else:
+        parts = choose_parts(snapshot.layout, state.total)
+        record, start = Derived(name=fresh_name(), covered=state.slots, trained_at=state.slots, parts=parts), None
     indexes = DerivedIndexes(writer.folder, record, snapshot.layout, snapshot.rows, snapshot.live)
-    indexes.make(None if retrain else snapshot.derived)
+    if start:
+        indexes.extend(start)
+    indexes.repair()  # which makes whatever is still absent
     sync_folder(writer.folder)
     state.derived = record
     writer.commit()

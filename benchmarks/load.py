@@ -1,0 +1,139 @@
+"""The service under load on loopback, idle and during writes; and a long run of both.
+
+python -m benchmarks.load [SOAK_MINUTES]
+"""
+
+import asyncio
+import itertools
+import json
+import os
+import shutil
+import socket
+import subprocess
+import sys
+import time
+from base64 import b64encode
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+import uvloop
+
+from benchmarks import corpus
+from benchmarks.common import COMMAND, memory_mb, ms, table
+from cbir_faiss import Index
+
+TOKEN = os.urandom(8).hex()
+CONNECTIONS = 8
+SECONDS = 5
+
+
+@contextmanager
+def serving(location: Path | str, *options: str) -> Iterator[tuple[subprocess.Popen, int]]:
+    with socket.create_server(("127.0.0.1", 0)) as spare:
+        port = spare.getsockname()[1]
+    command = [*COMMAND, "serve", location, "--port", str(port), *options]
+    with subprocess.Popen(
+        command, stderr=subprocess.PIPE, text=True, env=os.environ | {"CBIR_FAISS_TOKEN": TOKEN}
+    ) as process:
+        try:
+            if not any("Uvicorn running" in line for line in process.stderr):
+                raise SystemExit("The service didn't start.")
+            yield process, port
+        finally:
+            process.terminate()
+
+
+def request(method: str, path: str, body: bytes = b"") -> bytes:
+    token = f"Authorization: Bearer {TOKEN}\r\n" if method in ("PUT", "DELETE") else ""
+    return f"{method} {path} HTTP/1.1\r\nHost: 127.0.0.1\r\n{token}Content-Length: {len(body)}\r\n\r\n".encode() + body
+
+
+def search(**options: object) -> bytes:
+    return request("POST", "/search", json.dumps(options).encode())
+
+
+async def send(port: int, requests: Iterator[bytes], duration: float) -> list[float]:
+    """Send one request after another on one connection, and return their seconds. Any error ends the run."""
+    reader, writer = await asyncio.open_connection("127.0.0.1", port)
+    took, end = [], time.perf_counter() + duration
+    while (started := time.perf_counter()) < end and (message := next(requests, None)):
+        writer.write(message)
+        head = await reader.readuntil(b"\r\n\r\n")
+        body = await reader.readexactly(int(head.partition(b"content-length: ")[2].partition(b"\r")[0] or 0))
+        if not head.startswith(b"HTTP/1.1 2"):
+            raise SystemExit(f"{message[:60]!r} got {head[:30]!r}: {body!r}")
+        took.append(time.perf_counter() - started)
+    writer.close()
+    return took
+
+
+def writes(expected: dict[str, int]) -> Iterator[bytes]:
+    """Add, replace and remove among 500 ids without end, and note what the index should then hold."""
+    random, images = np.random.default_rng(0), [path.read_bytes() for path in corpus.queries()]
+    for number in itertools.count():
+        id = f"live/{random.integers(500)}"
+        if id in expected and random.random() < 0.3:
+            del expected[id]
+            yield request("DELETE", f"/images/{id}")
+        else:
+            expected[id] = number
+            yield request("PUT", f"/images/{id}?metadata=%7B%22n%22:{number}%7D", images[number % len(images)])
+
+
+async def load(port: int, reads: list[bytes], changes: Iterator[bytes], duration: float) -> tuple[list[float], int]:
+    shared = itertools.cycle(reads)
+    written, *read = await asyncio.gather(
+        send(port, changes, duration), *(send(port, shared, duration) for _ in range(CONNECTIONS))
+    )
+    return list(itertools.chain(*read)), len(written)
+
+
+def summary(took: list[float], duration: float) -> list[str]:
+    return [f"{len(took) / duration:,.0f}", *map(ms, 1000 * np.percentile(took, [50, 99]))]
+
+
+def main(soak_minutes: int) -> None:
+    folder = shutil.copytree(corpus.labelled("").store.folder, corpus.WORK / "scratch.cbir")
+    index, expected = Index.open(folder), {}
+    ids, changes = np.random.default_rng(0).permutation(index.ids()).tolist(), writes(expected)
+    kinds = {
+        "`/healthz`": [request("GET", "/healthz")],
+        "by id": [search(id=id) for id in ids],
+        "by upload": [search(image=b64encode(path.read_bytes()).decode()) for path in corpus.queries()],
+        "filtered": [search(id=id, where={"folder": "corel5k"}) for id in ids],
+        "hierarchical": [search(id=id, preset="hierarchical") for id in ids],
+    }
+    with serving(folder) as (process, port):
+        idle = {name: uvloop.run(load(port, reads, iter(()), SECONDS))[0] for name, reads in kinds.items()}
+        busy = {name: uvloop.run(load(port, reads, changes, SECONDS)) for name, reads in kinds.items()}
+        rows = (
+            [name, *summary(idle[name], SECONDS), *summary(busy[name][0], SECONDS), busy[name][1] // SECONDS]
+            for name in kinds
+        )
+        header = [
+            "Request",
+            "A second",
+            "p50 ms",
+            "p99 ms",
+            "During writes: a second",
+            "p50 ms",
+            "p99 ms",
+            "Writes a second",
+        ]
+        table(f"photos10k, one worker, {CONNECTIONS} connections", header, rows)
+
+        mixed = [each for group in zip(*map(itertools.cycle, kinds.values()), ids, strict=False) for each in group[:-1]]
+        minutes = []
+        for minute in range(1, soak_minutes + 1):
+            took, written = uvloop.run(load(port, mixed, changes, 60))
+            minutes.append([minute, f"{len(took):,}", f"{written:,}", f"{memory_mb(process.pid, 'RssAnon'):.0f}"])
+        table("Mixed reads and writes", ["Minute", "Reads", "Writes", "Private MB"], minutes)
+    held = {id: index.metadata(id)["n"] for id in index.ids() if id.startswith("live/")}
+    print(f"\nLost or wrong writes: {len(held.items() ^ expected.items())}. Problems: {index.verify().problems}.")
+    shutil.rmtree(folder)
+
+
+if __name__ == "__main__":
+    main(int(sys.argv[1]) if sys.argv[1:] else 1)

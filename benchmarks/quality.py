@@ -1,0 +1,118 @@
+"""How well the presets, the graph, feedback, `copies` and `duplicates` do on real photos.
+
+python -m benchmarks.quality [ranking] [copies] [duplicates]
+"""
+
+import shutil
+import sys
+from collections.abc import Iterator
+from itertools import combinations
+
+import imagehash
+import numpy as np
+from PIL import Image
+
+from benchmarks import corpus
+from benchmarks.alterations import ALTERATIONS
+from benchmarks.common import table
+from benchmarks.typical import tuning_classes
+from cbir_faiss import Index
+from cbir_faiss.evaluation import evaluate
+
+COLLECTIONS = ("corel1k", "corel5k", "caltech50", "coil20")
+SAMPLE = 1000
+
+
+def ranking() -> None:
+    indexes = {name: corpus.labelled(name) for name in COLLECTIONS}
+    weights = indexes["corel1k"].info()["presets"]["similar"]["weights"]
+
+    def scores(held_out: bool, **options: object) -> Iterator[str]:
+        for name, index in indexes.items():
+            passed = {path.name for path in tuning_classes(corpus.PHOTOS / name)} if held_out else set()
+            classes = [
+                each for key, each in evaluate(index, sample=SAMPLE, **options).classes.items() if key not in passed
+            ]
+            means = np.average(
+                [(each.precision[20], each.map) for each in classes], 0, [each.queries for each in classes]
+            )
+            yield "{:.3f} / {:.3f}".format(*means)
+
+    rankings = {f"`{name}`": {"preset": name} for name in ("similar", "color", "texture", "shape", "hierarchical")}
+    rankings |= {"`similar`, graph rerank": {"rerank": "graph"}, "`kdeh-hsv` alone": {"weights": {"kdeh-hsv": 1}}}
+    table(
+        "P@20 / mAP, all classes",
+        ["Ranking", *COLLECTIONS],
+        ([name, *scores(False, **each)] for name, each in rankings.items()),
+    )
+    ablations = {"`similar`": {}, "with graph rerank": {"rerank": "graph"}}
+    ablations |= {f"without `{name}`": {"weights": weights | {name: 0}} for name in weights}
+    rows = ([name, *scores(True, **each)] for name, each in ablations.items())
+    table("P@20 / mAP, queries from the held-out classes", ["Ranking", *COLLECTIONS], rows)
+
+    def feedback(method: str) -> list[str]:
+        after = (
+            evaluate(index, sample=SAMPLE, rounds=1, feedback=method, at=(20, 40)).rounds for index in indexes.values()
+        )
+        return [
+            f"{2 * first.precision[40] - first.precision[20]:.3f} → {second.unseen_precision[20]:.3f}"
+            for first, second in after
+        ]
+
+    rows = ([f"`{method}`", *feedback(method)] for method in ("ridge", "fei", "fei-inverse"))
+    table("P@20 among images not yet shown: the next page, and after marking 20", ["Method", *COLLECTIONS], rows)
+
+
+def color_photos(count: int) -> list[str]:
+    ids = [id for id in corpus.labelled("").ids() if not id.startswith("coil20")]
+    return np.random.default_rng(2024).permutation(ids)[:count].tolist()
+
+
+def copies() -> None:
+    index, ids = corpus.labelled(""), color_photos(1000)
+    originals = [Image.open(corpus.PHOTOS / id).convert("RGB") for id in ids]
+
+    def first(alter: object, preset: str) -> float:
+        results = index.search_many(map(alter, originals), preset=preset, k=1)
+        return float(np.mean([hits[0].id == id for id, hits in zip(ids, results, strict=True)]))
+
+    rows = ([name, first(alter, "copies"), first(alter, "similar")] for name, alter in ALTERATIONS.items())
+    table("The original comes first among 10,000, for 1,000 photos", ["Alteration", "`copies`", "`similar`"], rows)
+
+
+def duplicates() -> None:
+    """Among 3,000 photos, 600 have one altered copy each. Any other pair counts as wrong."""
+    folder, ids = corpus.WORK / "duplicates", color_photos(3000)
+    shutil.rmtree(folder, ignore_errors=True)
+    folder.mkdir()
+    true: dict[str, set[tuple[str, str]]] = {name: set() for name in ALTERATIONS}
+    for number, id in enumerate(ids):
+        shutil.copyfile(corpus.PHOTOS / id, folder / f"{number:04}.jpg")
+        if number < 600:
+            name = list(ALTERATIONS)[number % len(ALTERATIONS)]
+            ALTERATIONS[name](Image.open(corpus.PHOTOS / id).convert("RGB")).save(folder / f"{number:04}_copy.png")
+            true[name].add((f"{number:04}.jpg", f"{number:04}_copy.png"))
+    with Index.build(folder, folder / "index") as index:
+        found = {"`duplicates`": {pair for group in index.duplicates() for pair in combinations(sorted(group), 2)}}
+        names = index.ids()
+    bits = np.array([imagehash.phash(Image.open(folder / name)).hash.ravel() for name in names], np.float32)
+    apart = bits @ (1 - bits).T + (1 - bits) @ bits.T
+    for limit in (4, 8, 12):
+        found[f"pHash, {limit} bits"] = {(names[a], names[b]) for a, b in np.argwhere(np.triu(apart <= limit, 1))}
+    every = set.union(*true.values())
+    rows = (
+        [
+            method,
+            len(pairs & every) / len(pairs),
+            len(pairs & every) / len(every),
+            *(f"{len(pairs & each) / len(each):.2f}" for each in true.values()),
+        ]
+        for method, pairs in found.items()
+    )
+    table("Pairs of duplicates", ["Method", "Precision", "Recall", *ALTERATIONS], rows)
+
+
+if __name__ == "__main__":
+    for part in (ranking, copies, duplicates):
+        if part.__name__ in (sys.argv[1:] or [part.__name__]):
+            part()

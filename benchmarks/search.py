@@ -1,0 +1,152 @@
+"""Search against FAISS flat L1, and what else must not grow with the collection.
+
+python -m benchmarks.search [10k 100k 1M]
+"""
+
+import os
+import shutil
+import sys
+from collections.abc import Iterator
+from statistics import median
+
+import faiss
+import numpy as np
+
+from benchmarks import corpus
+from benchmarks.common import COMMAND, memory_mb, ms, one_thread, race, run, seconds, table
+from benchmarks.load import serving
+from cbir_faiss import Index
+from cbir_faiss.search.collection import batches
+
+QUERIES = {"1k": 300, "10k": 300, "100k": 200, "1M": 100}
+
+
+class Vectors:
+    """An index's vectors as plain arrays, with weights baked in, for baselines and for the truth."""
+
+    def __init__(self, index: Index, weights: dict[str, float]) -> None:
+        self.index, self.weights = index, weights
+        with index.reading() as collection:
+            self.slots, self.layout = collection.select().slots, collection.layout
+
+    def of(self, features: dict[str, np.ndarray], root: bool = False) -> np.ndarray:
+        """Return vectors whose L1 distance is twice ours; with `root`, their square roots."""
+        total = sum(self.weights.values())
+        joined = np.concatenate([features[name] * (weight / total) for name, weight in self.weights.items()], axis=-1)
+        return np.atleast_2d(np.sqrt(joined) if root else joined)
+
+    def blocks(self) -> Iterator[dict[str, np.ndarray]]:
+        with self.index.reading() as collection:
+            for some in batches(self.slots, 8192):
+                yield self.layout.unpack(collection.read(some), self.weights)
+
+    def fill(self, index: faiss.Index, root: bool = False) -> faiss.Index:
+        for block in self.blocks():
+            index.add(self.of(block, root))
+        return index
+
+    @property
+    def size(self) -> int:
+        return sum(self.layout.columns[name].size for name in self.weights)
+
+
+def recall(found: list[list[float]], cuts: list[float]) -> float:
+    """Return the share of hits whose true distance is within the true 20th, so ties are allowed for."""
+    return float(np.mean([np.array(distances) <= cut + 1e-9 for distances, cut in zip(found, cuts, strict=True)]))
+
+
+def recall_of(index: Index, asked: list[tuple[dict, dict]]) -> float:
+    found = [[hit.distance for hit in index.search(features, **options)] for features, options in asked]
+    return recall(found, [index.search(features, exact=True, **options)[-1].distance for features, options in asked])
+
+
+def against_flat(size: str) -> list[object]:
+    index, random = corpus.index(size), np.random.default_rng(1)
+    queries = [index.extract(path) for path in corpus.queries()[: QUERIES[size]]]
+    info = index.info()
+    weights = info["presets"]["similar"]["weights"]
+    histograms = [name for name, each in info["descriptors"].items() if each["metric"] == "intersection"]
+    plain = [(query, {}) for query in queries]
+    weighted = [(query, {"weights": {name: random.random() for name in weights}}) for query in queries]
+    subsets = (random.permutation(histograms)[: random.integers(1, len(histograms) + 1)].tolist() for _ in queries)
+    any_of = [
+        (query, {"weights": {name: random.random() for name in names}})
+        for query, names in zip(queries, subsets, strict=True)
+    ]
+
+    vectors = Vectors(index, weights)
+    flat = vectors.fill(faiss.IndexFlat(vectors.size, faiss.METRIC_L1))
+    baked = [vectors.of(query) for query in queries]
+    # Our exact scan gives the truth below, so check it against FAISS's.
+    for query, vector in zip(queries[:10], baked, strict=False):
+        ours = [hit.distance for hit in index.search(query, exact=True)]
+        np.testing.assert_allclose(ours, flat.search(vector, 20)[0][0] / 2, atol=1e-3)
+    ours = {"default": plain, "weighted": weighted, "any": any_of}
+    contenders = {name: lambda n, asked=asked: index.search(asked[n][0], **asked[n][1]) for name, asked in ours.items()}
+    times = race(
+        {"flat": lambda n: flat.search(baked[n], 20), **contenders}, range(len(queries)), 3 if size == "1M" else 5
+    )
+    cells = (
+        f"{ms(times[name])} ms, {times['flat'] / times[name]:.1f}×, {recall_of(index, asked):.4f}"
+        for name, asked in ours.items()
+    )
+    return [size, f"{ms(times['flat'])} ms", *cells]
+
+
+def hierarchical(size: str) -> list[object]:
+    index = corpus.index(size)
+    queries = [index.extract(path) for path in corpus.queries()[: QUERIES[size]]]
+    blocks = list(Vectors(index, {"moments-a": 1, "moments-b": 1}).blocks())
+    first, second = (np.concatenate([block[name] for block in blocks]) for name in ("moments-a", "moments-b"))
+
+    def scan(query: dict, kind: type = np.float32) -> np.ndarray:
+        kept = np.argpartition(((first - query["moments-a"].astype(kind)) ** 2).sum(axis=1), 100)[:100]
+        return np.sort(np.sqrt(((second[kept] - query["moments-b"].astype(kind)) ** 2).sum(axis=1)))[:20]
+
+    times = race({"ours": lambda query: index.search(query, preset="hierarchical"), "scan": scan}, queries)
+    same = [
+        np.allclose([hit.distance for hit in index.search(q, preset="hierarchical")], scan(q, np.float64), 1e-9, 0)
+        for q in queries
+    ]
+    return [size, ms(times["scan"]), ms(times["ours"]), f"{sum(same)} of {len(same)}"]
+
+
+def whole_process(size: str) -> list[object]:
+    index = corpus.index(size)
+    folder, paths = index.store.folder, corpus.queries()[:15]
+    pairs = [(run(sys.executable, "-c", "import faiss")[0], run(*COMMAND, "query", folder, path)[0]) for path in paths]
+    bare, query = map(median, zip(*pairs, strict=True))
+    with serving(folder) as (process, _):
+        private = memory_mb(process.pid, "RssAnon")
+    on_disk = sum(path.stat().st_size for path in folder.iterdir()) / len(index)
+    # On a copy, and enough of them that the FAISS files are brought up to date at least once.
+    with Index.open(shutil.copytree(folder, corpus.WORK / "scratch.cbir")) as copy:
+        os.sync()
+        adds = [1000 * seconds(copy.add, f"new/{n}", corpus.queries()[n % 300]) for n in range(1100)]
+    shutil.rmtree(corpus.WORK / "scratch.cbir")
+    return [
+        size,
+        f"{1000 * query:.0f} ms, {query / bare:.2f}×",
+        f"{private:.0f} MB",
+        f"{on_disk:,.0f} B",
+        f"{ms(median(adds))} / {ms(np.mean(adds))} ms",
+    ]
+
+
+def main(sizes: list[str]) -> None:
+    one_thread()
+    header = ["Images", "Flat L1", "Default weights", "Random weights", "Random histograms and weights"]
+    table("`index.search(features)`: time, speed-up and recall@20", header, map(against_flat, sizes))
+    table("Hierarchical, in ms", ["Images", "NumPy scan", "Ours", "Equal to the scan"], map(hierarchical, sizes))
+    header = [
+        "Images",
+        "`query IMAGE`, and over `import faiss`",
+        "Private memory, served",
+        "Disk an image",
+        "`add`, median / mean",
+    ]
+    table("Whole processes", header, map(whole_process, sizes))
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:] or ["10k"])
