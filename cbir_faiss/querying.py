@@ -8,7 +8,7 @@ from cbir_faiss.features.layout import Features
 from cbir_faiss.models import Query
 from cbir_faiss.search.collection import Collection
 from cbir_faiss.search.engine import search
-from cbir_faiss.search.nearest import Probe
+from cbir_faiss.search.probe import Probe
 from cbir_faiss.search.plan import make_plan
 from cbir_faiss.search.results import Hits
 
@@ -32,6 +32,8 @@ def answer(collection: Collection, query: Query, example: "Example | None") -> H
         own = None if query.id is None else int(slots[0])
         return search(Probe(collection, collection.read(slots)[0], own), plan, query)
     if not isinstance(example, Mapping):
+        if not (query.exact or plan.stages):
+            collection.preload(plan.weighting)
         from cbir_faiss.ingest.extraction import Extractor
 
         example = Extractor(collection.layout, plan.names, query.box, query.ignore_background).one(example).features

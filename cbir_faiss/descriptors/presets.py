@@ -9,6 +9,7 @@ WEIGHTS: dict[str, dict[str, float]] = {
         "fine-patterns": 0.75,
         "coarse-patterns": 1.25,
         "edge-layout": 2,
+        "kdeh-hsv": 0.25,
     },
     "color": {"kdeh-hsv": 1, "chroma": 3, "subject-color": 3, "surround-color": 3},
     "texture": {"fine-patterns": 1, "coarse-patterns": 1},

@@ -75,7 +75,7 @@ class Layout:
         row = np.zeros(self.width, np.uint16)
         runs, others = split(self, names)
         for run in runs:
-            row[run.start : run.stop] = _fixed_point(run, [_vector(features, each) for each in run.columns])
+            row[run.start : run.stop] = _fixed_point(run, features)
         for column in others:
             row[column.start : column.stop] = _floats(column, _vector(features, column)).view(np.uint16)
         return row
@@ -121,10 +121,11 @@ def _vector(features: Features, column: Column) -> NDArray[np.floating]:
     return vector
 
 
-def _fixed_point(run: Run, histograms: list[NDArray[np.floating]]) -> NDArray[np.float64]:
-    bins = np.concatenate(histograms, dtype=np.float64)
+def _fixed_point(run: Run, features: Features) -> NDArray[np.float64]:
+    bins = np.concatenate([_vector(features, column) for column in run.columns]).astype(np.float64)
     totals = np.add.reduceat(bins, run.offsets)
-    if not (bins.min() >= 0 and all(1e-30 < total < 1e30 for total in totals.tolist())):
+    listed = totals.tolist()
+    if not (np.minimum.reduce(bins) >= 0 and min(listed) > 1e-30 and max(listed) < 1e30):
         valid = (np.minimum.reduceat(bins, run.offsets) >= 0) & (totals > 1e-30) & (totals < 1e30)
         name = run.columns[valid.argmin()].name
         raise InputError(f'"{name}" is a histogram: no bin may be negative, NaN or infinite, nor all zero.')
@@ -132,7 +133,7 @@ def _fixed_point(run: Run, histograms: list[NDArray[np.floating]]) -> NDArray[np
     # The nudge sends exact halves, which plain counts give, the same way wherever the run starts.
     bins *= (FULL / totals).repeat(run.sizes)
     bins[0] += 1e-6
-    edges = np.rint(bins.cumsum())
+    edges = np.rint(np.add.accumulate(bins))
     bins[0] = edges[0]
     np.subtract(edges[1:], edges[:-1], out=bins[1:])
     return bins

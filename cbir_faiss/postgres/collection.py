@@ -15,6 +15,7 @@ from cbir_faiss.models import Where
 from cbir_faiss.postgres.connection import Connection
 from cbir_faiss.postgres.schema import Published
 from cbir_faiss.search.collection import Collection, Label, Selection, Slots, batches
+from cbir_faiss.search.plan import Plan
 from cbir_faiss.search.weighting import Doubles, Floats, Weighting, is_whole
 from cbir_faiss.search.whole_index import WholeIndex
 from cbir_faiss.store import filters
@@ -25,13 +26,14 @@ class Version:
 
     def __init__(self, published: Published) -> None:
         self.published = published
+        self.plans: dict[str | None, Plan] = {}
         self.selections: Cache[str, dict[Any, Any]] = Cache(16)
 
 
 class DatabaseCollection(Collection):
     def __init__(self, version: Version, connection: Connection) -> None:
         self._version, self._connection = version, connection
-        state = version.published.state
+        state, self.plans = version.published.state, version.plans
         self.layout, self.projection = version.published.layout, version.published.projection
         self.saved_presets, self.missing, self.total = state.presets, state.missing, state.total
 

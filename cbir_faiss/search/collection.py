@@ -14,6 +14,7 @@ from cbir_faiss.features.layout import Column, Layout, Rows
 from cbir_faiss.models import Metadata, Preset, Where
 
 if TYPE_CHECKING:
+    from cbir_faiss.search.plan import Plan
     from cbir_faiss.search.weighting import Weighting
 
 Slots: TypeAlias = NDArray[np.int64]
@@ -79,6 +80,8 @@ class Collection(ABC):
     missing: Mapping[str, int]
     """For each descriptor that some images lack, how many do."""
     total: int
+    plans: "dict[str | None, Plan]"
+    """Each preset's plan, kept for as long as this state lasts."""
 
     @abstractmethod
     def find(self, ids: Sequence[str]) -> Slots:
@@ -102,6 +105,9 @@ class Collection(ABC):
     @abstractmethod
     def thumbnail(self, id: str) -> bytes:
         """Return a small JPEG of the image, or raise ImageError if its file is gone or has changed."""
+
+    def preload(self, weighting: "Weighting") -> None:  # noqa: B027 - optional
+        """Start loading what a search will need, so that it overlaps with decoding the query."""
 
     def find_with(self, ids: Sequence[str], names: Sequence[str]) -> Slots:
         """Return the slots of images that must have the named descriptors."""

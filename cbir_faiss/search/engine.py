@@ -1,7 +1,7 @@
 """One query, from its row to its hits: filter, stages, feedback, rerank."""
 
 from collections.abc import Iterable
-from itertools import repeat
+from itertools import count, repeat
 from typing import NamedTuple
 
 import numpy as np
@@ -10,9 +10,10 @@ from cbir_faiss.errors import InputError
 from cbir_faiss.models import Query
 from cbir_faiss.search import fei, graph, ridge
 from cbir_faiss.search.collection import Slots
-from cbir_faiss.search.nearest import Probe, Scored, lowest, nearest
+from cbir_faiss.search.nearest import nearest
+from cbir_faiss.search.probe import Probe, Scored
 from cbir_faiss.search.plan import Plan
-from cbir_faiss.search.results import Hit, Hits
+from cbir_faiss.search.results import Breakdown, Hit, Hits
 from cbir_faiss.search.weighting import Doubles, Weighting
 
 
@@ -25,21 +26,19 @@ def search(probe: Probe, plan: Plan, query: Query) -> Hits:
     run, depth = _Run(probe, plan, query), query.offset + query.k
     for stage, keep in plan.stages:
         run.survivors = run.closest(stage, keep).slots
-    weighting, page = run.weighting, slice(query.offset, depth)
+    weighting = run.weighting
     scores: Iterable[float | None] = repeat(None)
     if run.reorders:
         slots, all_scores = run.reordered(depth)
-        scored, scores = probe.score(weighting, slots[page]), all_scores[page].tolist()
+        scored, scores = probe.score(weighting, slots[query.offset : depth]), all_scores[query.offset :].tolist()
     else:
-        scored = run.closest(weighting, depth).take(page)
-    labels = probe.collection.labels(scored.slots)
-    parts = (scored.parts * weighting.shares).tolist()
-    hits = [
-        Hit(label.id, distance, dict(zip(weighting.names, part)), label.metadata(), score)  # noqa: B905
-        for label, distance, part, score in zip(labels, scored.distances.tolist(), parts, scores, strict=False)
-    ]
+        scored = run.closest(weighting, depth)
+        if query.offset:
+            scored = scored.take(np.arange(query.offset, len(scored.slots)))
+    labels, breakdown = probe.collection.labels(scored.slots), Breakdown(weighting.names, scored.parts * weighting.shares)
+    hits = map(Hit, labels, scored.distances.tolist(), scores, repeat(breakdown), count())
     components = {name: weights.tolist() for name, weights in weighting.components.items()}
-    return Hits(hits, weighting.weights, components, run.notes)
+    return Hits(hits, weighting.weights.copy(), components, run.notes)
 
 
 def whole_order(probe: Probe, plan: Plan, query: Query) -> Slots:
@@ -107,7 +106,7 @@ class _Run:
             if self._query.rerank:
                 scores = graph.diffuse(candidates, scores)
             scores += 1e-12 / (1 + np.einsum("ij,ij->i", candidates, candidates))  # where nothing reached
-        order = lowest(self._probe.collection, pool, -scores, len(pool))
+        order = self._probe.lowest(pool, -scores, len(pool))
         return pool[order], scores[order]
 
     def _pool(self, depth: int) -> Slots:

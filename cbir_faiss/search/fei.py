@@ -3,7 +3,7 @@
 import numpy as np
 
 from cbir_faiss.search.collection import Slots
-from cbir_faiss.search.nearest import Probe
+from cbir_faiss.search.probe import Probe
 from cbir_faiss.search.weighting import Doubles, Weighting, is_whole
 
 FEWEST_MARKS = 3  # the entropy of one sample is undefined, and that of two is 0

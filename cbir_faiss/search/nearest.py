@@ -1,151 +1,100 @@
 """The k nearest images under one weighting: by a scan, by exact bounds, or by a reranked shortlist."""
 
-from typing import NamedTuple
+from collections.abc import Iterator
 
 import numpy as np
 
-from cbir_faiss.features.layout import Rows
-from cbir_faiss.search.collection import Collection, Selection, Slots
-from cbir_faiss.search.weighting import Doubles, Floats, Weighting
+from cbir_faiss.search.collection import Selection
+from cbir_faiss.search.probe import Probe, Scored
+from cbir_faiss.search.weighting import Floats, Weighting
 
 ORDINARY_K = 20  # every k up to this does the same work, so the top 5 is the start of the top 15
-SHORTLIST_PER_HIT = 6
-WIDENING = 3
-
-
-class Scored(NamedTuple):
-    slots: Slots
-    distances: Doubles
-    parts: Doubles
-    """Each descriptor's own distance, with shape (slots, names)."""
-
-    def take(self, positions: np.ndarray | slice) -> "Scored":
-        return Scored(self.slots[positions], self.distances[positions], self.parts[positions])
-
-    def join(self, other: "Scored") -> "Scored":
-        return Scored(*map(np.concatenate, zip(self, other, strict=True)))
-
-
-class Probe(NamedTuple):
-    """A query's row, aimed at a collection. `own` is its slot there, which is left out of the results."""
-
-    collection: Collection
-    row: Rows
-    own: int | None = None
-
-    def score(self, weighting: Weighting, slots: Slots) -> Scored:
-        parts = weighting.measure(self.collection, self.row, slots)
-        return Scored(slots, weighting.mean(parts), parts)
-
-    def others(self, slots: Slots) -> Slots:
-        return slots if self.own is None else slots[slots != self.own]
-
-    def best(self, scored: Scored, k: int) -> Scored:
-        """Return the `k` closest in order, without the query's own image."""
-        if self.own is not None and len(own := (scored.slots == self.own).nonzero()[0]):
-            order = lowest(self.collection, scored.slots, scored.distances, k + 1)
-            return scored.take(order[order != own[0]][:k])
-        return scored.take(lowest(self.collection, scored.slots, scored.distances, k))
-
-
-def lowest(collection: Collection, slots: Slots, values: Doubles, k: int) -> np.ndarray:
-    """Return the positions of the `k` lowest values in order. Ties go by id."""
-    if len(values) > 4 * k + 512:
-        near = (values <= np.partition(values, k - 1)[k - 1]).nonzero()[0]
-        order = near[values[near].argsort()]
-    else:
-        order = values.argsort()
-    ranked = values[order[: k + 1]]
-    if not (ranked[1:] == ranked[:-1]).any():
-        return order[:k]
-    ranked = values[order]
-    ranked = ranked[: ranked.searchsorted(ranked[:k][-1], "right")]
-    equal = (ranked[1:] == ranked[:-1]).nonzero()[0]
-    tied = np.union1d(equal, equal + 1)
-    ids = [label.id for label in collection.labels(slots[order[tied]])]
-    keys = sorted(zip(ranked[tied].tolist(), ids, order[tied].tolist(), strict=True))
-    order[tied] = [position for _, _, position in keys]
-    return order[:k]
+SHORTLIST = 112  # at first, for an ordinary k and up to 10,000 images
+FAR_END = 0.45  # of a shortlist. If this part holds a hit, others are likely to lie beyond it.
+CROWDING = 0.33
+NARROW = 100  # scanning a filter's images beats FAISS where it passes under one in this many
 
 
 def nearest(probe: Probe, weighting: Weighting, selection: Selection, k: int, exact: bool = False) -> Scored:
     """Return the `k` nearest of the selected images, in order."""
-    depth = max(k, ORDINARY_K) + (probe.own is not None)
-    size = shortlist_size(weighting, selection, depth)
-    if not worth_shortlisting(selection, size):
+    depth = max(k, ORDINARY_K)
+    # More neighbors hide behind the reduction's error in a crowd, and where few descriptors average it out.
+    doubt = max(1, selection.count / 10_000) ** CROWDING * max(1, 4 / len(weighting.names)) ** 0.5
+    size = int((SHORTLIST + 2 * (depth - ORDINARY_K)) * doubt)
+    if not worth_shortlisting(probe, selection, size):
         scored = probe.score(weighting, selection.slots)
-    elif any(weighting.reduced) and not exact:
+    elif exact or not weighting.reduced_weights:
+        scored = _bounded(probe, weighting, selection, depth)
+    elif weighting.all_reduced:
         scored = _shortlisted(probe, weighting, selection, depth, size)
     else:
-        scored = _bounded(probe, weighting, selection, depth)
+        scored = _mixed(probe, weighting, selection, depth, size)
     return probe.best(scored, k)
 
 
-def shortlist_size(weighting: Weighting, selection: Selection, depth: int) -> int:
-    # Crowded collections hide more neighbors behind the reduction's error.
-    crowding = max(1.0, selection.count / 10_000) ** 0.25
-    return int((ORDINARY_K * (SHORTLIST_PER_HIT - 2) + 2 * depth) * crowding)
+def worth_shortlisting(probe: Probe, selection: Selection, size: int) -> bool:
+    indexed = selection.count - len(selection.unindexed)
+    return indexed > 4 * size and indexed * NARROW > probe.collection.total
 
 
-def worth_shortlisting(selection: Selection, size: int) -> bool:
-    return selection.count - len(selection.unindexed) > WIDENING * size
+def _widening(probe: Probe, weighting: Weighting, selection: Selection, size: int) -> Iterator[tuple[Scored, int]]:
+    """Yield true scores for a shortlist that doubles each time, and the length of its far end."""
+    while worth_shortlisting(probe, selection, size):
+        [listed] = selection.shortlist(weighting, probe.row[None], 2 * size)
+        if len(listed) == 2 * size:  # or else a filter left too few in the cells that were scanned
+            first = np.concatenate([selection.unindexed, listed[:size]]) if len(selection.unindexed) else listed[:size]
+            scored = probe.score(weighting, first)
+            yield scored, int(FAR_END * size)
+            yield scored.join(probe.score(weighting, listed[size:])), int(FAR_END * 2 * size)
+        size *= 4
 
 
 def _shortlisted(probe: Probe, weighting: Weighting, selection: Selection, depth: int, size: int) -> Scored:
-    """Rerank a FAISS shortlist, and widen it for as long as its far end still holds good images.
-
-    So hard queries, odd weights and drifted content cost time, not recall.
-    """
-    bounds = None if all(weighting.reduced) else _bounds(probe, weighting, selection)
-    scored: Scored | None = None
-    while worth_shortlisting(selection, size):
-        [listed] = selection.shortlist(weighting, probe.row[None], size)
-        if len(listed) >= depth:
-            slots = np.concatenate([listed, selection.unindexed]) if len(selection.unindexed) else listed
-            scored = probe.score(weighting, slots)
-            cut = np.partition(scored.distances, depth - 1)[depth - 1]
-            far_end = slice(len(listed) * 2 // 3, len(listed))
-            if bounds is None:
-                if scored.distances[far_end].min() > cut:
-                    return scored
-            else:
-                # An unlisted image is taken to be no closer, by the reduced descriptors, than the far end.
-                floor = (scored.parts[far_end] @ (weighting.shares * weighting.reduced)).min()
-                doubtful = selection.slots[bounds <= cut - floor]
-                if len(doubtful) <= WIDENING * size:
-                    return scored.join(probe.score(weighting, np.setdiff1d(doubtful, slots)))
-        size *= WIDENING
-    return _bounded(probe, weighting, selection, depth, bounds)
+    """Widen for as long as the far end holds a hit, so hard queries and drifted content cost time, not recall."""
+    for scored, far in _widening(probe, weighting, selection, size):
+        if np.count_nonzero(scored.distances < np.minimum.reduce(scored.distances[-far:])) >= depth:
+            return scored
+    return probe.score(weighting, selection.slots)
 
 
-def _bounded(
-    probe: Probe, weighting: Weighting, selection: Selection, depth: int, bounds: Floats | None = None
-) -> Scored:
+def _mixed(probe: Probe, weighting: Weighting, selection: Selection, depth: int, size: int) -> Scored:
+    """Shortlist by the reduced descriptors, then add every image that the others could bring in."""
+    bounds = _bounds(probe, weighting, selection)
+    for scored, far in _widening(probe, weighting, selection, size):
+        # An unlisted image is taken to be no closer, by the reduced descriptors, than any at the far end.
+        floor = (scored.parts[-far:] @ (weighting.shares * weighting.reduced)).min()
+        doubtful = selection.slots[bounds <= _cut(scored, depth) - floor]
+        if len(doubtful) <= 4 * len(scored.slots):
+            return scored.join(probe.score(weighting, np.setdiff1d(doubtful, scored.slots, assume_unique=True)))
+    return _bounded(probe, weighting, selection, depth)
+
+
+def _bounded(probe: Probe, weighting: Weighting, selection: Selection, depth: int) -> Scored:
     """Score every image that the unreduced descriptors don't rule out, so the result is exact."""
-    if all(weighting.reduced):
+    if weighting.all_reduced:
         return probe.score(weighting, selection.slots)
-    if bounds is None:
-        bounds = _bounds(probe, weighting, selection)
-    spare = depth + depth // 8
+    bounds, spare = _bounds(probe, weighting, selection), depth + depth // 8
     limit = np.partition(bounds, spare)[spare]
     scored = probe.score(weighting, selection.slots[(bounds <= limit).nonzero()[0]])
-    cut = np.partition(scored.distances, depth - 1)[depth - 1]
-    if cut <= limit:
+    if (cut := _cut(scored, depth)) <= limit:
         return scored
     return scored.join(probe.score(weighting, selection.slots[(bounds > limit) & (bounds <= cut)]))
 
 
+def _cut(scored: Scored, depth: int) -> np.float64:
+    cut: np.float64 = np.partition(scored.distances, depth - 1)[depth - 1]
+    return cut
+
+
 def _bounds(probe: Probe, weighting: Weighting, selection: Selection) -> Floats:
     """Return, for each selected image, at most the part of its distance that the unreduced descriptors make."""
-    total = None
+    terms = []
     for column, share, reduced in zip(weighting.columns, weighting.shares, weighting.reduced, strict=True):
-        if reduced:
-            continue
-        bound = selection.lower_bounds(column, probe.row, weighting.components.get(column.name))
-        if bound is None:
-            parts = weighting.only(column.name).measure(probe.collection, probe.row, selection.slots)
-            bound = parts[:, 0].astype(np.float32)
-        bound *= np.float32(share * (1 - 1e-5))  # the margin covers float32's rounding
-        total = bound if total is None else total + bound
-    assert total is not None
-    return total
+        if not reduced:
+            bound = selection.lower_bounds(column, probe.row, weighting.components.get(column.name))
+            if bound is None:
+                parts = weighting.only(column.name).measure(probe.collection, probe.row, selection.slots)
+                bound = parts[:, 0].astype(np.float32)
+            bound *= np.float32(share * (1 - 1e-5))  # the margin covers float32's rounding
+            terms.append(bound)
+    return sum(terms[1:], terms[0])

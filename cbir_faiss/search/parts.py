@@ -22,6 +22,7 @@ FaissIndex: TypeAlias = "ReducedIndex | WholeIndex"
 FAISS_BYTES = "*faiss"  # among an index's arrays
 MEDIUM = 4000  # images: from here, the default preset has an index of its own, which is quicker to scan
 LARGE = 40_000  # from here, every preset and long vector has, and reduced indexes are split into cells
+CELLS_PER_ROOT = 2.5  # of the number of images
 ROWS_PER_CELL = 32  # to train on
 
 
@@ -43,7 +44,7 @@ class Trainer:
 
     def __init__(self, layout: Layout, rows: Rows, slots: Slots) -> None:
         self._layout = layout
-        self._cells = int(len(slots) ** 0.5) if len(slots) >= LARGE else 0
+        self._cells = int(CELLS_PER_ROOT * len(slots) ** 0.5) if len(slots) >= LARGE else 0
         self._sample = rows[training_sample(slots, max(TRAINING_ROWS, ROWS_PER_CELL * self._cells))]
 
     @cached_property

@@ -21,6 +21,14 @@ class Plan(NamedTuple):
 
 
 def make_plan(collection: Collection, ranking: Ranking) -> Plan:
+    if ranking.weights is not None or ranking.shortlist is not None:
+        return _make_plan(collection, ranking)
+    if ranking.preset not in collection.plans:
+        collection.plans[ranking.preset] = _make_plan(collection, ranking)
+    return collection.plans[ranking.preset]
+
+
+def _make_plan(collection: Collection, ranking: Ranking) -> Plan:
     weights, stages = ranking.weights, ranking.shortlist
     if weights is None or ranking.preset is not None:
         name = DEFAULT_PRESET if ranking.preset is None else ranking.preset

@@ -28,7 +28,17 @@ class Projection:
         self._bases = {column: arrays[name] for name, column in layout.columns.items() if name in arrays}
         self._lengths = np.array([basis.shape[1] for basis in self._bases.values()])
         self._starts = self._lengths.cumsum() - self._lengths
+        self._names, self._words = [column.name for column in self._bases], max(column.stop for column in self._bases)
         self.dimensions = len(self._origin)
+        # Laid out ahead, as every query takes these steps. A histogram's scale goes into its basis.
+        self._steps = [
+            (None, slice(column.start, column.stop), basis * np.float32(FULL**-0.5), span)
+            if column.metric == "intersection"
+            else (column, slice(column.start, column.stop), basis, span)
+            for (column, basis), span in zip(
+                self._bases.items(), map(slice, self._starts.tolist(), self._lengths.cumsum().tolist()), strict=True
+            )
+        ]
 
     @classmethod
     def train(cls, layout: Layout, sample: Rows) -> Self:
@@ -37,7 +47,7 @@ class Projection:
         return cls(layout, {name: basis for name, (basis, _) in fits.items()} | {ORIGIN: origin})
 
     def only(self, names: Sequence[str]) -> "Projection":
-        kept = np.repeat([column.name in names for column in self._bases], self._lengths)
+        kept = np.repeat([name in names for name in self._names], self._lengths)
         arrays = self.arrays()
         return Projection(self._layout, {name: arrays[name] for name in names} | {ORIGIN: self._origin[kept]})
 
@@ -45,23 +55,19 @@ class Projection:
         return {column.name: basis for column, basis in self._bases.items()} | {ORIGIN: self._origin}
 
     def points(self, rows: Rows) -> Floats:
-        roots = np.sqrt(rows * np.float32(1 / FULL))  # every histogram's coordinates in one pass
-        points: Floats = np.concatenate(
-            [
-                np.dot(roots[:, column.start : column.stop], basis)
-                if column.metric == "intersection"
-                else coordinates(column, column.of(rows)) @ basis
-                for column, basis in self._bases.items()
-            ],
-            axis=1,
-        )
-        return np.subtract(points, self._origin, out=points)
+        points = np.empty((len(rows), self.dimensions), np.float32)
+        roots = np.sqrt(rows[:, : self._words], dtype=np.float32)  # every histogram's in one pass
+        for column, words, basis, span in self._steps:
+            values = roots[:, words] if column is None else coordinates(column, rows[:, words])
+            points[:, span] = values.dot(basis)
+        points -= self._origin
+        return points
 
     def weights(self, weighting: Weighting) -> Floats:
         """Return each coordinate's weight, the largest being 1."""
-        weights = [weighting.reduced_weights.get(column.name, 0.0) for column in self._bases]
-        largest = max(weights)
-        return np.array([weight / largest for weight in weights], np.float32).repeat(self._lengths)
+        weights = weighting.reduced_weights
+        largest = max(weights.values())
+        return np.array([weights.get(name, 0) / largest for name in self._names], np.float32).repeat(self._lengths)
 
     def with_norms(self, rows: Rows) -> Floats:
         """Return points with one Σ x² a descriptor, which is all that unquantized search needs of `lift`."""

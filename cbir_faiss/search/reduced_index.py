@@ -16,7 +16,7 @@ from cbir_faiss.search.rescaling import lift, rescale
 from cbir_faiss.search.weighting import Floats, Weighting
 
 BITS = 4
-SCANNED_PER_LISTED = 60  # with cells: how many images are scanned for each place on the shortlist
+SCANNED_PER_LISTED = 50  # with cells: how many images are scanned for each place on the shortlist
 
 
 class ReducedIndex:
@@ -51,7 +51,11 @@ class ReducedIndex:
 
     @classmethod
     def load(cls, layout: Layout, arrays: Mapping[str, np.ndarray]) -> Self:
-        return cls(Projection(layout, arrays), faiss.deserialize_index(arrays[FAISS_BYTES]))
+        # Not deserialize_index, which would copy the codes twice.
+        index = faiss.read_index(faiss.ZeroCopyIOReader(faiss.swig_ptr(arrays[FAISS_BYTES]), len(arrays[FAISS_BYTES])))
+        if hasattr(index, "nlist"):  # the centers are the one thing that still points into those bytes
+            _swap_centers(index, faiss.deserialize_index(faiss.serialize_index(index.quantizer)))
+        return cls(Projection(layout, arrays), index)
 
     def arrays(self) -> dict[str, np.ndarray]:
         return self._projection.arrays() | {FAISS_BYTES: faiss.serialize_index(self._index)}
@@ -75,24 +79,34 @@ class ReducedIndex:
         try:
             self._index.add(lift(points))
         finally:
-            self._index.quantizer = centers
+            _swap_centers(self._index, centers)
 
     def search(
         self, weighting: Weighting, queries: Rows, size: int, allowed: NDArray[np.uint8] | None, count: int
     ) -> list[Slots]:
         """Return each query's shortlist, best first. `allowed` has a bit for each of the `count` that may be in it."""
         weights = self._projection.weights(weighting)
+        options = {} if allowed is None else {"sel": faiss.IDSelectorBitmap(allowed)}
         params = None
         if self._cells:
             # Cells are compact under equal weights. The less equal, the more of them hold a query's neighbors.
             evenness = float(weights.sum() ** 2 / (weights @ weights)) / len(weights)
-            params = faiss.SearchParametersIVF()
-            params.nprobe = min(math.ceil(self._cells * size * SCANNED_PER_LISTED / count / evenness), self._cells)
-        if allowed is not None:
-            params = params or faiss.SearchParameters()
-            params.sel = selector = faiss.IDSelectorBitmap(allowed)  # noqa: F841 - named, so that it outlives the search
-        _, found = self._index.search(rescale(self._projection.points(queries), weights), size, params=params)
+            share = min(size * SCANNED_PER_LISTED / count / evenness, 1)
+            params = faiss.SearchParametersIVF(nprobe=math.ceil(self._cells * share), **options)
+        elif options:
+            params = faiss.SearchParameters(**options)
+        rescaled = rescale(self._projection.points(queries), weights)
+        scores, found = np.empty((len(queries), size), np.float32), np.empty((len(queries), size), np.int64)
+        # Past FAISS's Python wrapper, whose checks take a fifth as long as the search.
+        point = faiss.swig_ptr
+        self._index.search_c(len(queries), point(rescaled), size, point(scores), point(found), params)
         return [slots if slots[-1] >= 0 else slots[slots >= 0] for slots in found]
+
+
+def _swap_centers(index: Any, centers: Any) -> None:
+    """Assigning gives the new centers to FAISS, so Python must free the ones that they replace."""
+    replaced, index.quantizer = index.quantizer, centers
+    replaced.thisown = True
 
 
 def _levels(points: Floats) -> Floats:

@@ -20,6 +20,6 @@ def lift(points: Floats) -> Floats:
 def rescale(points: Floats, weights: np.ndarray) -> Floats:
     """Return the queries whose inner product with a lifted x is Σ w·q² − Σ w(x − q)²."""
     queries = np.empty((*points.shape[:-1], 2 * points.shape[-1]), np.float32)
-    queries[..., 0::2] = 2 * weights * points
+    queries[..., 0::2] = (weights + weights) * points
     queries[..., 1::2] = -weights
     return queries

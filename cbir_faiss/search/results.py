@@ -3,28 +3,64 @@
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
+import numpy as np
+from numpy.typing import NDArray
+
 from cbir_faiss.models import Metadata
+from cbir_faiss.search.collection import Label
 
 
-class Hit(NamedTuple):
-    id: str
-    distance: float
-    parts: dict[str, float]
-    """Each descriptor's weighted part of the distance. The parts add up to it."""
-    metadata: Metadata
-    score: float | None = None
-    """Where feedback or a rerank set the order: the score that did. Higher is better."""
+class Breakdown(NamedTuple):
+    """The weighted parts of the distances of one search's hits."""
+
+    names: tuple[str, ...]
+    parts: NDArray[np.float64]
+
+
+class Hit:
+    """One image that a search found. `parts` and `metadata` are made when read, as most callers skip them."""
+
+    __slots__ = ("_breakdown", "_label", "_position", "distance", "id", "score")
+
+    def __init__(self, label: Label, distance: float, score: float | None, breakdown: Breakdown, position: int) -> None:
+        self.id = label.id
+        self.distance = distance
+        self.score = score
+        """Where feedback or a rerank set the order: the score that did. Higher is better."""
+        self._label, self._breakdown, self._position = label, breakdown, position
+
+    @property
+    def parts(self) -> dict[str, float]:
+        """Each descriptor's weighted part of the distance. The parts add up to it."""
+        names, parts = self._breakdown
+        return dict(zip(names, parts[self._position].tolist()))  # noqa: B905 - strict would double the cost
+
+    @property
+    def metadata(self) -> Metadata:
+        return self._label.metadata()
+
+    def as_dict(self) -> dict[str, Any]:
+        return {
+            "id": self.id,
+            "distance": self.distance,
+            "parts": self.parts,
+            "metadata": self._label.metadata(),
+            "score": self.score,
+        }
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Hit) and self.as_dict() == other.as_dict()
+
+    def __repr__(self) -> str:
+        score = "" if self.score is None else f", score={self.score:.4g}"
+        return f"Hit(id={self.id!r}, distance={self.distance:.4g}{score})"
 
 
 class Hits(list[Hit]):
     """A list of hits, best first, that also says how they were ranked."""
 
     def __init__(
-        self,
-        hits: Iterable[Hit],
-        weights: dict[str, float],
-        components: dict[str, list[float]],
-        notes: list[str],
+        self, hits: Iterable[Hit], weights: dict[str, float], components: dict[str, list[float]], notes: list[str]
     ) -> None:
         super().__init__(hits)
         self.weights = weights
@@ -36,9 +72,5 @@ class Hits(list[Hit]):
 
     def as_dict(self) -> dict[str, Any]:
         """Return the result as plain data, for JSON."""
-        return {
-            "hits": [hit._asdict() for hit in self],
-            "weights": self.weights,
-            "components": self.components,
-            "notes": self.notes,
-        }
+        hits = [hit.as_dict() for hit in self]
+        return {"hits": hits, "weights": self.weights, "components": self.components, "notes": self.notes}

@@ -3,7 +3,8 @@
 import numpy as np
 
 from cbir_faiss.search.collection import Selection, Slots
-from cbir_faiss.search.nearest import Probe, nearest, worth_shortlisting
+from cbir_faiss.search.nearest import nearest, worth_shortlisting
+from cbir_faiss.search.probe import Probe
 from cbir_faiss.search.weighting import Doubles, Floats, Weighting, squared_distances
 
 POOL = 600  # candidates, shared among the query and the relevant images
@@ -23,11 +24,11 @@ def candidates(
     exact: bool,
 ) -> Slots:
     """Return the marked images, and images from around the query and every relevant one."""
-    if not worth_shortlisting(selection, POOL // 2):
+    if not worth_shortlisting(probe, selection, POOL // 2):
         return probe.others(selection.slots)
     examples = np.concatenate([probe.row[None], probe.collection.read(relevant)])
     size = max(POOL // len(examples), FEWEST_EACH)
-    if all(weighting.reduced) and not exact:
+    if weighting.all_reduced and not exact:
         around = [*selection.shortlist(weighting, examples, size), selection.unindexed]
     else:
         around = [nearest(probe._replace(row=row), weighting, selection, size, exact).slots for row in examples]

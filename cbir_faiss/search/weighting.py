@@ -15,7 +15,7 @@ from cbir_faiss.search.collection import Collection, Slots, batches
 Doubles: TypeAlias = NDArray[np.float64]
 Floats: TypeAlias = NDArray[np.float32]
 
-CACHE_WORDS = 200_000  # rows are compared in blocks that fit the processor's cache
+CACHE_WORDS = 150_000  # rows are compared in blocks that fit the processor's cache
 WHOLE_SIZE = 32
 
 
@@ -37,13 +37,14 @@ class _Terms(NamedTuple):
     columns: list[Column]
     names: tuple[str, ...]
     reduced: tuple[bool, ...]
-    words: int
+    block: int
 
 
 @lru_cache(maxsize=512)
-def _terms(layout: Layout, plain: tuple[str, ...], by_component: tuple[str, ...]) -> _Terms:
+def _terms(layout: Layout, names: tuple[str, ...], by_component: tuple[str, ...]) -> _Terms:
+    plain = tuple(name for name in names if name not in by_component)
     runs, others = split(layout, plain)
-    others = others + [layout.column(name) for name in by_component]
+    others = others + [layout.column(name) for name in names if name in by_component]
     columns = [column for run in runs for column in run.columns] + others
     return _Terms(
         runs,
@@ -51,7 +52,7 @@ def _terms(layout: Layout, plain: tuple[str, ...], by_component: tuple[str, ...]
         columns,
         tuple(column.name for column in columns),
         tuple(is_reduced(column) and column.name in plain for column in columns),
-        sum(column.stop - column.start for column in columns),
+        max(CACHE_WORDS // sum(column.stop - column.start for column in columns), 32),
     )
 
 
@@ -65,49 +66,46 @@ class Weighting:
         components: Mapping[str, Doubles] | None = None,
     ) -> None:
         self.layout = layout
-        self.components = dict(components or {})
+        self.components = dict(components) if components else {}
         self.weights: dict[str, float] = {}
         useful = False
         for name, weight in weights.items():
-            column = layout.column(name)
             if isinstance(weight, list):
-                self.components[name] = _components(column, weight)
-                self.weights[name] = 1.0
+                self.components[name], self.weights[name] = _components(layout.column(name), weight), 1.0
                 useful = useful or any(weight)
             elif weight:
-                self.weights[name] = weight
-                useful = True
+                self.weights[name], useful = weight, True
+            else:
+                layout.column(name)
         if not useful:
             raise InputError("every weight is zero: give at least one descriptor a positive weight.")
-        plain = tuple([name for name in self.weights if name not in self.components])
-        by_component = tuple([name for name in self.weights if name in self.components])
-        self._terms = _terms(layout, plain, by_component)
-        self.columns, self.names, self.reduced, self.words = self._terms[2:]
-        self.reduced_weights = {name: self.weights[name] for name in compress(self.names, self.reduced)}
+        terms = _terms(layout, tuple(self.weights), tuple(self.components))
+        self._runs, self._others, self.columns, self.names, self.reduced, self._block = terms
+        self.all_reduced = all(self.reduced)
+        self.reduced_weights = (
+            self.weights if self.all_reduced else {name: self.weights[name] for name in compress(self.names, self.reduced)}
+        )
         total = sum(self.weights.values())
         self.shares = np.array([self.weights[name] / total for name in self.names])
 
     def measure(self, collection: Collection, query: Rows, slots: Slots) -> Doubles:
         """Return each descriptor's distance from the query row, with shape (slots, names)."""
-        block = max(CACHE_WORDS // self.words, 32)
-        if len(slots) <= block * 1.5:
-            return self._measure(collection, query, slots)
-        return np.concatenate([self._measure(collection, query, some) for some in batches(slots, block)])
-
-    def _measure(self, collection: Collection, query: Rows, slots: Slots) -> Doubles:
+        if len(slots) > 2 * self._block:
+            return np.concatenate([self.measure(collection, query, some) for some in batches(slots, self._block)])
         parts = []
-        for start, stop, _, offsets, _ in self._terms.runs:
+        for start, stop, _, offsets, _ in self._runs:
             bins = collection.read(slots, start, stop)
             np.minimum(bins, query[start:stop], out=bins)
-            parts.append((FULL - np.add.reduceat(bins, offsets, axis=1, dtype=np.uint16)) / FULL)
-        for column in self._terms.others:
+            # For 16 bits, ~overlap is FULL − overlap.
+            parts.append((~np.add.reduceat(bins, offsets, 1, np.uint16)).astype(np.float64) / FULL)
+        for column in self._others:
             words = collection.read(slots, column.start, column.stop)
             parts.append(distances(column, words, column.of(query), self.components.get(column.name))[:, None])
         return parts[0] if len(parts) == 1 else np.concatenate(parts, axis=1)
 
     def mean(self, parts: Doubles) -> Doubles:
         # Not a matrix product, which can round equal rows differently and so break ties.
-        means: Doubles = np.einsum("ij,j->i", parts, self.shares)
+        means: Doubles = np.vecdot(parts, self.shares)
         return means
 
     def only(self, name: str) -> "Weighting":

@@ -20,6 +20,7 @@ from cbir_faiss.store.files import map_file, write_whole
 from cbir_faiss.store.state import Derived
 
 ADD_ROWS = 2048
+SLOW_BYTES = 20 * 2**20  # to load
 log = logging.getLogger(__name__)
 
 
@@ -41,13 +42,23 @@ class DerivedIndexes:
 
     def holding(self, names: Iterable[str]) -> FaissIndex:
         """Return the smallest index that has all the named descriptors."""
-        part = next(filter(set(names).issubset, self.record.parts))
+        part = self._smallest(names)
         if part not in self._loaded:
             with self._lock:
                 if part not in self._loaded:
                     index = self._load(part)
                     self._loaded[part] = self._remake(part) if index is None else index
         return self._loaded[part]
+
+    def preload(self, names: Iterable[str]) -> None:
+        part = self._smallest(names)
+        if part not in self._loaded and len(self._maps[part] or b"") > SLOW_BYTES and not self._lock.locked():
+            import faiss  # noqa: F401 - here, as importing would only contend with the caller
+
+            threading.Thread(target=self.holding, args=[part]).start()
+
+    def _smallest(self, names: Iterable[str]) -> Part:
+        return next(filter(set(names).issubset, self._paths))
 
     def repair(self) -> list[str]:
         """Make again each file that is lost or damaged, and return their names."""

@@ -13,6 +13,7 @@ from cbir_faiss.errors import DamagedIndexError, ImageError, UnknownIdError
 from cbir_faiss.features.layout import Rows
 from cbir_faiss.models import Where
 from cbir_faiss.search.collection import Collection, Label, Selection, Slots
+from cbir_faiss.search.weighting import Weighting
 from cbir_faiss.store import catalog, filters
 from cbir_faiss.store.entry import Copy, File, checksum, digest
 from cbir_faiss.store.snapshot import LocalSelection, Snapshot
@@ -24,7 +25,7 @@ _thumbnails: Cache[bytes, bytes] = Cache(2000)
 class Reader(Collection):
     def __init__(self, snapshot: Snapshot, connection: sqlite3.Connection) -> None:
         self.snapshot, self.connection = snapshot, connection
-        self.layout = snapshot.layout
+        self.layout, self.plans = snapshot.layout, snapshot.plans
         self.saved_presets = snapshot.state.presets
         self.missing = snapshot.state.missing
         self.total = snapshot.state.total
@@ -65,6 +66,10 @@ class Reader(Collection):
             raise catalog.damaged(self.snapshot.folder, "its metadata is altered") from None
         return mask
 
+    def preload(self, weighting: Weighting) -> None:
+        if self.snapshot.derived and weighting.reduced_weights:
+            self.snapshot.derived.preload(weighting.reduced_weights)
+
     def read(self, slots: Slots, start: int = 0, stop: int | None = None) -> Rows:
         return self.snapshot.rows[slots, start:stop]
 
@@ -74,7 +79,7 @@ class Reader(Collection):
     def _labels(self, slots: list[int]) -> list[Label]:
         cache = self.snapshot.labels
         try:
-            return [cache[slot] for slot in slots]
+            return list(map(cache.__getitem__, slots))
         except KeyError:
             found = {slot: cache.get(slot) for slot in slots}
         wanted = [slot for slot, label in found.items() if label is None]

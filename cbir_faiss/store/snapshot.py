@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from cbir_faiss.cache import Cache
 from cbir_faiss.features.layout import Column, Layout, Rows
 from cbir_faiss.search.collection import Label, Selection, Slots
+from cbir_faiss.search.plan import Plan
 from cbir_faiss.search.weighting import Doubles, Floats, Weighting, is_whole
 from cbir_faiss.store import catalog
 from cbir_faiss.store.derived import DerivedIndexes
@@ -34,6 +35,7 @@ class Snapshot:
         self.layout: Layout = earlier.layout if earlier else Layout(state.specs)
         self.labels: Cache[int, Label] = earlier.labels if earlier else Cache(100_000)
         """Labels whose rows have passed their checksums."""
+        self.plans: dict[str | None, Plan] = {}
         self.selections: Cache[str, LocalSelection] = Cache(16)
 
         self._map = map_file(folder / state.rows_file) if state.slots else None

@@ -31,7 +31,7 @@ class Derived(Model):
     """They hold the slots below this."""
     trained_at: int
     """How many slots there were at training."""
-    parts: list[tuple[str, ...]] = []
+    parts: list[tuple[str, ...]]
     """The descriptors in each file."""
 
 

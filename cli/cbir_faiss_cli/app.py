@@ -1,5 +1,6 @@
 """The commands, and the one place where an error becomes a line of text."""
 
+import gc
 import io
 import sys
 
@@ -46,3 +47,5 @@ def main() -> None:
     except OSError as error:
         say(f"Error: {error.filename}: {error.strerror}." if error.filename else f"Error: {error}")
         sys.exit(1)
+    finally:
+        gc.freeze()  # or exiting would search every object for cycles first

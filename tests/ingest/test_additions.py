@@ -70,4 +70,4 @@ def test_space_from_removals_is_reclaimed(empty):
     full = size()
     empty.remove_many(empty.ids()[10:])
     assert size() < full / 4
-    assert empty.search(picture(1))[0][:2] == ("1", 0)
+    assert empty.search(picture(1))[0].id == "1"

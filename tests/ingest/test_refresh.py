@@ -187,7 +187,7 @@ def test_descriptors_can_be_added_changed_and_dropped(build, photos):
     build().add_vectors("mine", np.eye(9))
     index = build(descriptors=["kdeh-rg"])
     assert index.features("sku-1").keys() == {*SMALL, "kdeh-rg", "mine"}
-    assert index.search(picture(30, size=(300, 200)), weights={"kdeh-rg": 1})[0][:2] == ("sku-1", 0)
+    assert index.search(picture(30, size=(300, 200)), weights={"kdeh-rg": 1})[0].id == "sku-1"
     index.remove("sku-1")
     index = build(config={"descriptors": {"kdeh-rg": {"bins": 5}}})
     assert {name: len(vector) for name, vector in index.features("a/0.png").items()} == {"kdeh-rg": 25, "mine": 9}

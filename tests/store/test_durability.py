@@ -24,7 +24,7 @@ def contents(index):
     """Return each id's seed, once sure that it has that seed's picture."""
     seeds = {id: index.metadata(id)["seed"] for id in index.ids()}
     for id, seed in seeds.items():
-        assert index.search(picture(seed), k=1)[0][:2] == (id, 0)
+        assert index.search(picture(seed), k=1)[0].id == id
     assert index.verify().problems == []
     return seeds
 
