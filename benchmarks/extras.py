@@ -64,9 +64,8 @@ def database(url: str, size: str) -> list[object]:
         asked = list(zip(queries, options, strict=True))
         found = [[hit.distance for hit in remote.search(query, **each)] for query, each in asked]
         cuts = [local.search(query, exact=True, **each)[-1].distance for query, each in asked]
-        cells.append(
-            f"{ms(race({'': lambda pair: remote.search(pair[0], **pair[1])}, asked, 3)[''])} ms, {recall(found, cuts):.4f}"
-        )
+        took = race({"": lambda pair: remote.search(pair[0], **pair[1])}, asked, 3)[""]
+        cells.append(f"{ms(took)} ms, {recall(found, cuts):.4f}")
     return cells
 
 

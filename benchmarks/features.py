@@ -58,7 +58,7 @@ def measure(size: str) -> dict[str, list[float | None]]:
         def query(name: str, asked: list[dict], *arguments: object) -> None:
             python = race({"": lambda options: index.search(**options)}, asked, 3)[""]
             plain = [each | {"image": b64encode(each["image"]).decode()} if "image" in each else each for each in asked]
-            times[name] = [python, http([search(**each) for each in plain] * 2), command("query", folder, *arguments)]
+            times[name] = [python, http([search(**each) for each in plain]), command("query", folder, *arguments)]
 
         for name, (options, flags) in FLAGS.items():
             query(name, [{"id": id, **options} for id in ids], "--id", ids[0], *flags.split())

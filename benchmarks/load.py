@@ -100,7 +100,8 @@ def main(soak_minutes: int) -> None:
     ids, changes = np.random.default_rng(0).permutation(index.ids()).tolist(), writes(expected)
     kinds = {
         "`/healthz`": [request("GET", "/healthz")],
-        "by id": [search(id=id) for id in ids],
+        "by id, each asked once": [search(id=id) for id in ids],
+        "by id, among 500": [search(id=id) for id in ids[:500]],
         "by upload": [search(image=b64encode(path.read_bytes()).decode()) for path in corpus.queries()],
         "filtered": [search(id=id, where={"folder": "corel5k"}) for id in ids],
         "hierarchical": [search(id=id, preset="hierarchical") for id in ids],

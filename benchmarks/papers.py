@@ -93,7 +93,8 @@ def selection(index: Index) -> None:
             for place, row in enumerate(np.array(found.confusion)[np.ix_(order, order)].tolist())
         )
         ours = ", ".join(map(str, found.ranking[:top]))
-        title = f"Table {number}: set {letter.upper()}, features {ours} ({ranking}), {100 * found.error_rate:.1f}% wrong ({error}%)"
+        wrong = f"{100 * found.error_rate:.1f}% wrong ({error}%)"
+        title = f"Table {number}: set {letter.upper()}, features {ours} ({ranking}), {wrong}"
         table(title, ["True class", *(name[:4] for name in CLASSES), "(Right)"], rows)
 
 

@@ -18,9 +18,9 @@ from benchmarks.common import ms, one_thread, race, table
 from benchmarks.search import QUERIES, Vectors, recall
 from cbir_faiss import Ranking
 from cbir_faiss.search import nearest
-from cbir_faiss.search.probe import Probe
 from cbir_faiss.search.parts import Trainer
 from cbir_faiss.search.plan import make_plan
+from cbir_faiss.search.probe import Probe
 
 Point = tuple[str, str, float, float, float, float]
 """A method, its setting, recall, milliseconds, seconds to build, and megabytes in memory."""

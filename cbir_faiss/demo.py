@@ -32,7 +32,7 @@ MARKER = ".cbir-faiss-demo"
 
 
 class Demo(NamedTuple):
-    index: Path
+    location: Path
     total: int
     sheet: Path
     sections: list[Section]

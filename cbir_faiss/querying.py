@@ -8,8 +8,8 @@ from cbir_faiss.features.layout import Features
 from cbir_faiss.models import Query
 from cbir_faiss.search.collection import Collection
 from cbir_faiss.search.engine import search
-from cbir_faiss.search.probe import Probe
 from cbir_faiss.search.plan import make_plan
+from cbir_faiss.search.probe import Probe
 from cbir_faiss.search.results import Hits
 
 if TYPE_CHECKING:

@@ -64,7 +64,7 @@ def palette_features(text: str, descriptors: Mapping[str, Descriptor]) -> tuple[
 def _parse_entry(entry: str) -> Swatch:
     name, colon, number = (part.strip() for part in entry.partition(":"))
     try:
-        rgb: tuple[int, ...] = ImageColor.getrgb(name)[:3]
+        rgb: tuple[int, ...] | None = ImageColor.getrgb(name)[:3]
     except ValueError:
         rgb = None
     if rgb is None or not all(0 <= channel <= 255 for channel in rgb):

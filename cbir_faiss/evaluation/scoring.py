@@ -13,8 +13,8 @@ from cbir_faiss.index import Index
 from cbir_faiss.models import Query, Ranking, parse
 from cbir_faiss.search.collection import Collection
 from cbir_faiss.search.engine import whole_order
-from cbir_faiss.search.probe import Probe
 from cbir_faiss.search.plan import Plan, make_plan
+from cbir_faiss.search.probe import Probe
 from cbir_faiss.search.weighting import Doubles
 
 MARKED_PER_ROUND = 20

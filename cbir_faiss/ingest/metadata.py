@@ -83,7 +83,7 @@ def _table(text: str) -> Iterator[tuple[str, str, Metadata]]:
     # The separator is the one that sets "id" apart in the header. Sniffing the cells instead
     # mistakes decimal commas for separators, and apostrophes for quotes.
     tables = (_rows(text, separator) for separator in SEPARATORS)
-    headed = [(row, rows) for rows in tables if (row := _header(rows))]
+    headed = [(found, rows) for rows in tables if (found := _header(rows))]
     if not headed:
         raise InputError(f'no column is headed "id". The file starts with {text[:60]!r}')
     header, rows = max(headed, key=lambda each: len(each[0]))

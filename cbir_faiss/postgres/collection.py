@@ -33,7 +33,7 @@ class Version:
 class DatabaseCollection(Collection):
     def __init__(self, version: Version, connection: Connection) -> None:
         self._version, self._connection = version, connection
-        state, self.plans = version.published.state, version.plans
+        state, self.version, self.plans = version.published.state, version.published.version, version.plans
         self.layout, self.projection = version.published.layout, version.published.projection
         self.saved_presets, self.missing, self.total = state.presets, state.missing, state.total
 

@@ -75,6 +75,8 @@ class Selection(ABC):
 class Collection(ABC):
     """One committed state of an index. It doesn't change while a query runs."""
 
+    version: object
+    """Differs after every commit."""
     layout: Layout
     saved_presets: Mapping[str, Preset]
     missing: Mapping[str, int]
@@ -115,7 +117,7 @@ class Collection(ABC):
         for name in self.missing.keys() & names if self.missing else ():
             held = self.select(None, [name]).holds(slots)
             if not held.all():
-                raise InputError(f'"{ids[held.argmin()]}" has no "{name}" vector yet.')
+                raise InputError(f'"{ids[int(held.argmin())]}" has no "{name}" vector yet.')
         return slots
 
     def held_by(self, slot: int) -> list[str]:

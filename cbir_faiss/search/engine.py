@@ -1,7 +1,7 @@
 """One query, from its row to its hits: filter, stages, feedback, rerank."""
 
 from collections.abc import Iterable
-from itertools import count, repeat
+from itertools import chain, count, repeat
 from typing import NamedTuple
 
 import numpy as np
@@ -11,8 +11,8 @@ from cbir_faiss.models import Query
 from cbir_faiss.search import fei, graph, ridge
 from cbir_faiss.search.collection import Slots
 from cbir_faiss.search.nearest import nearest
-from cbir_faiss.search.probe import Probe, Scored
 from cbir_faiss.search.plan import Plan
+from cbir_faiss.search.probe import Probe, Scored
 from cbir_faiss.search.results import Breakdown, Hit, Hits
 from cbir_faiss.search.weighting import Doubles, Weighting
 
@@ -29,13 +29,17 @@ def search(probe: Probe, plan: Plan, query: Query) -> Hits:
     weighting = run.weighting
     scores: Iterable[float | None] = repeat(None)
     if run.reorders:
-        slots, all_scores = run.reordered(depth)
-        scored, scores = probe.score(weighting, slots[query.offset : depth]), all_scores[query.offset :].tolist()
+        slots, pool_scores = run.reordered(depth)
+        scored = probe.score(weighting, slots[query.offset : depth])
+        scores = chain(pool_scores[query.offset :].tolist(), scores)
     else:
         scored = run.closest(weighting, depth)
         if query.offset:
             scored = scored.take(np.arange(query.offset, len(scored.slots)))
-    labels, breakdown = probe.collection.labels(scored.slots), Breakdown(weighting.names, scored.parts * weighting.shares)
+    labels, breakdown = (
+        probe.collection.labels(scored.slots),
+        Breakdown(weighting.names, scored.parts * weighting.shares),
+    )
     hits = map(Hit, labels, scored.distances.tolist(), scores, repeat(breakdown), count())
     components = {name: weights.tolist() for name, weights in weighting.components.items()}
     return Hits(hits, weighting.weights.copy(), components, run.notes)
@@ -44,18 +48,14 @@ def search(probe: Probe, plan: Plan, query: Query) -> Hits:
 def whole_order(probe: Probe, plan: Plan, query: Query) -> Slots:
     """Return every selected image in order, for scoring a ranking.
 
-    Those outside a rerank's pool follow it by distance, and those outside a shortlist follow in the
-    order of the stage that dropped them.
+    Those outside a shortlist follow in the order of the stage that dropped them.
     """
     run, everything = _Run(probe, plan, query), probe.collection.total
     dropped: list[Slots] = []
     for stage, keep in plan.stages:
         run.survivors, rest = np.split(run.closest(stage, everything).slots, [keep])
         dropped.insert(0, rest)
-    order = run.closest(run.weighting, everything).slots
-    if run.reorders:
-        first, _ = run.reordered(query.k)
-        order = np.concatenate([first, order[~np.isin(order, first)]])
+    order = run.reordered(everything)[0] if run.reorders else run.closest(run.weighting, everything).slots
     return np.concatenate([order, *dropped])
 
 
@@ -92,31 +92,32 @@ class _Run:
         return self._probe.best(self._probe.score(weighting, self.survivors), k)
 
     def reordered(self, depth: int) -> tuple[Slots, Doubles]:
-        """Return at least `depth` candidates, if there are so many, by falling score; and the scores."""
-        pool = self._pool(depth)
+        """Return a pool of candidates by falling score, then others by distance up to `depth`; and the scores.
+
+        The pool doesn't depend on `depth`, so the cost is bounded and pages follow on.
+        """
+        pool = self._pool()
         scores = np.zeros(len(pool))
         if len(pool):
-            read, points = self._probe.collection.read, self.weighting.points
+            read, to_points = self._probe.collection.read, self.weighting.points
             # From the query: in float32, distances between far-off points lose their small differences.
-            origin = points(self._probe.row[None])
-            candidates = points(read(pool))
-            candidates -= origin
+            origin = to_points(self._probe.row[None])
+            points = to_points(read(pool))
+            points -= origin
             if self._marks:
-                scores = ridge.relevance(candidates, *(points(read(slots)) - origin for slots in self._marks))
+                scores = ridge.relevance(points, *(to_points(read(slots)) - origin for slots in self._marks))
             if self._query.rerank:
-                scores = graph.diffuse(candidates, scores)
-            scores += 1e-12 / (1 + np.einsum("ij,ij->i", candidates, candidates))  # where nothing reached
+                best = (-scores).argsort(kind="stable")[: graph.POOL]
+                pool, points = pool[best], points[best]
+                scores = graph.diffuse(points, scores[best])
+            scores += 1e-12 / (1 + np.vecdot(points, points))  # orders those that nothing reached
         order = self._probe.lowest(pool, -scores, len(pool))
-        return pool[order], scores[order]
+        rest = self.closest(self.weighting, depth).slots if depth > len(pool) else pool[:0]
+        return np.concatenate([pool[order], rest[~np.isin(rest, pool)]]), scores[order]
 
-    def _pool(self, depth: int) -> Slots:
-        pools = []
-        if self._query.rerank:
-            pools.append(self.closest(self.weighting, max(depth, graph.POOL)).slots)
-        if self._marks and self.survivors is not None:
-            pools.append(self.survivors)
-        elif self._marks:
-            pools.append(
-                ridge.candidates(self._probe, self.weighting, self._selection, *self._marks, depth, self._query.exact)
-            )
-        return np.unique(np.concatenate(pools))
+    def _pool(self) -> Slots:
+        if not self._marks:
+            return self.closest(self.weighting, graph.POOL).slots
+        if self.survivors is not None:
+            return self.closest(self.weighting, ridge.MOST_SURVIVORS).slots
+        return ridge.candidates(self._probe, self.weighting, self._selection, *self._marks, self._query.exact)

@@ -50,7 +50,8 @@ def reweight(probe: Probe, weighting: Weighting, relevant: Slots, irrelevant: Sl
 
     def factors(samples: Doubles) -> Doubles:
         index = evaluation_index(samples[: len(relevant)], samples[len(relevant) :]).clip(SMALLEST_INDEX)
-        return np.power(index, -2.0 if inverse else 2.0)
+        result: Doubles = index ** (-2 if inverse else 2)
+        return result
 
     marked = np.concatenate([relevant, irrelevant])
     rows = probe.collection.read(marked)

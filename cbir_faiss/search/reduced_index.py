@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 
 from cbir_faiss.features.layout import Layout, Rows
 from cbir_faiss.search.collection import Slots, batches
-from cbir_faiss.search.projection import TRAINING_ROWS, Projection
 from cbir_faiss.search.parts import FAISS_BYTES
+from cbir_faiss.search.projection import TRAINING_ROWS, Projection
 from cbir_faiss.search.rescaling import lift, rescale
 from cbir_faiss.search.weighting import Floats, Weighting
 
@@ -71,8 +71,8 @@ class ReducedIndex:
         # FAISS would file a vector by its inner product with the centers. It belongs with the nearest.
         centers = self._index.quantizer
         as_query = faiss.LinearTransform(centers.d, centers.d, True)
-        faiss.copy_array_to_vector(np.diag(np.tile(np.float32([2, 0]), centers.d // 2)).ravel(), as_query.A)
-        faiss.copy_array_to_vector(np.tile(np.float32([0, -1]), centers.d // 2), as_query.b)
+        faiss.copy_array_to_vector(np.diag(np.tile(np.array([2, 0], np.float32), centers.d // 2)).ravel(), as_query.A)
+        faiss.copy_array_to_vector(np.tile(np.array([0, -1], np.float32), centers.d // 2), as_query.b)
         as_query.is_trained = True
         nearest_center = faiss.IndexPreTransform(as_query, centers)
         self._index.quantizer = nearest_center

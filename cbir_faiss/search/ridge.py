@@ -9,6 +9,7 @@ from cbir_faiss.search.weighting import Doubles, Floats, Weighting, squared_dist
 
 POOL = 600  # candidates, shared among the query and the relevant images
 FEWEST_EACH = 16
+MOST_SURVIVORS = 5000  # of a shortlist, that are scored
 WIDTH = 0.6  # of the candidates' typical squared distance from the query
 RIDGE = 0.03
 IRRELEVANT = -0.1  # nearly what an unknown image gets: at −1, whatever is far from all marks wins
@@ -20,7 +21,6 @@ def candidates(
     selection: Selection,
     relevant: Slots,
     irrelevant: Slots,
-    depth: int,
     exact: bool,
 ) -> Slots:
     """Return the marked images, and images from around the query and every relevant one."""
@@ -33,10 +33,7 @@ def candidates(
     else:
         around = [nearest(probe._replace(row=row), weighting, selection, size, exact).slots for row in examples]
     marked = np.concatenate([relevant, irrelevant])
-    pool = probe.others(np.unique(np.concatenate([*around, marked[selection.holds(marked)]])))
-    if len(pool) < depth + len(irrelevant):
-        pool = np.union1d(pool, nearest(probe, weighting, selection, depth + len(irrelevant), exact).slots)
-    return pool
+    return probe.others(np.unique(np.concatenate([*around, marked[selection.holds(marked)]])))
 
 
 def relevance(points: Floats, relevant: Floats, irrelevant: Floats) -> Doubles:

@@ -83,7 +83,9 @@ class Weighting:
         self._runs, self._others, self.columns, self.names, self.reduced, self._block = terms
         self.all_reduced = all(self.reduced)
         self.reduced_weights = (
-            self.weights if self.all_reduced else {name: self.weights[name] for name in compress(self.names, self.reduced)}
+            self.weights
+            if self.all_reduced
+            else {name: self.weights[name] for name in compress(self.names, self.reduced)}
         )
         total = sum(self.weights.values())
         self.shares = np.array([self.weights[name] / total for name in self.names])
@@ -140,21 +142,21 @@ def _components(column: Column, weights: list[float]) -> Doubles:
 
 def distances(column: Column, words: Rows, query: Rows, components: Doubles | None = None) -> Doubles:
     """Return one descriptor's distance between each row of `words` and the query's words."""
+    weights = np.ones(column.size) if components is None else components
     result: Doubles
     if column.metric == "best-pair":
         pieces = column.unpack(words).reshape(len(words), column.pieces, 1, column.size // column.pieces)
         wanted = column.unpack(query).reshape(column.pieces, -1)
         apart = np.abs(pieces - wanted[wanted.any(axis=1)]).sum(axis=3, dtype=np.float64) / 2
         result = np.where(pieces.any(axis=3), apart, 1).min(axis=(1, 2), initial=1)
-        return result
-    weights = np.ones(column.size) if components is None else components
-    if column.metric == "intersection":
-        result = np.einsum("ij,j->i", np.maximum(words, query) - np.minimum(words, query), weights / (2 * FULL))
-        return result
-    differences = np.subtract(column.unpack(words), column.unpack(query), dtype=np.float64)
-    result = np.einsum("ij,j->i", np.square(differences, out=differences), weights)
-    # Cosine vectors have length 1, so half their squared distance is 1 − cosine.
-    return np.sqrt(result) if column.metric == "euclidean" else result / 2
+    elif column.metric == "intersection":
+        result = np.vecdot(np.maximum(words, query) - np.minimum(words, query), weights / (2 * FULL))
+    else:
+        differences = np.subtract(column.unpack(words), column.unpack(query), dtype=np.float64)
+        squared = np.vecdot(np.square(differences, out=differences), weights)
+        # Cosine vectors have length 1, so half their squared distance is 1 − cosine.
+        result = np.sqrt(squared) if column.metric == "euclidean" else squared / 2
+    return result
 
 
 def coordinates(column: Column, words: Rows) -> Floats:
@@ -168,8 +170,9 @@ def coordinates(column: Column, words: Rows) -> Floats:
 
 def squared_distances(left: Floats, right: Floats) -> Floats:
     """Return the squared Euclidean distance of every pair of points."""
-    products = left @ right.T
+    products: Floats = left @ right.T
     products *= -2
-    products += np.einsum("ij,ij->i", left, left)[:, None]
-    products += np.einsum("ij,ij->i", right, right)
-    return np.maximum(products, 0, out=products)
+    products += np.vecdot(left, left)[:, None]
+    products += np.vecdot(right, right)
+    np.abs(products, out=products)  # rounding can dip below 0
+    return products

@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar, TypeVarTuple
 
-from cbir_faiss.models import Query
+from cbir_faiss.service.messages import SearchRequest
 
 Result = TypeVar("Result")
 Arguments = TypeVarTuple("Arguments")
@@ -26,8 +26,8 @@ class Lanes:
         self.writes = Lane(1)
         self.health = Lane(1)
 
-    def for_search(self, query: Query, has_image: bool) -> Lane:
-        if has_image:
+    def for_search(self, query: SearchRequest) -> Lane:
+        if query.image is not None:
             return self.uploads
         costly = query.exact or query.rerank or query.palette or query.relevant or query.irrelevant or query.where
         scans = query.shortlist or any(

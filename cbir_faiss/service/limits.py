@@ -8,4 +8,3 @@ HITS = 1000
 OFFSET = 10_000
 BATCH = 64
 MARKS = 200
-RERANKED = 2000  # offset + k, where a graph is built: its cost is cubic

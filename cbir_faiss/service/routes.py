@@ -9,13 +9,14 @@ from fastapi import APIRouter, HTTPException, Path, Request, Response
 from fastapi import Query as Parameter
 from prometheus_client import CONTENT_TYPE_LATEST
 from pydantic import ValidationError
-from pydantic_core import from_json, to_json
+from pydantic_core import from_json
 from starlette.datastructures import UploadFile
 
 from cbir_faiss.errors import ImageError, InputError
 from cbir_faiss.index import Index
 from cbir_faiss.models import MAX_COUNT, AnyModel, explain, parse
 from cbir_faiss.service import limits, messages
+from cbir_faiss.service.answers import Answers
 from cbir_faiss.service.lanes import Lanes
 from cbir_faiss.service.messages import BatchRequest, SearchRequest
 from cbir_faiss.service.metrics import Metrics
@@ -32,7 +33,7 @@ UPLOAD = {
         },
     }
 }
-WRITE = {"security": [{"token": []}]}
+WRITE: dict[str, Any] = {"security": [{"token": []}]}
 TEXT_FIELDS = ("id", "palette", "preset", "feedback", "rerank")
 
 
@@ -48,12 +49,7 @@ def _json_of(model: type) -> dict[str, Any]:
 def make_routes(index: Index, lanes: Lanes, metrics: Metrics) -> APIRouter:
     routes = APIRouter(responses={code: {"model": messages.Problem} for code in ("4XX", 503)})
 
-    def answer(query: SearchRequest, upload: bytes | None = None) -> dict[str, Any]:
-        if query.rerank and query.offset + query.k > limits.RERANKED:
-            raise InputError(f"with a rerank, offset + k is at most {limits.RERANKED}.")
-        if upload is not None and query.image is not None:
-            raise InputError("send one image: as an upload, or in base64.")
-        return index.run(query, query.image_bytes() if upload is None else upload).as_dict()
+    answers = Answers(index)
 
     @routes.post(
         "/search",
@@ -64,18 +60,18 @@ def make_routes(index: Index, lanes: Lanes, metrics: Metrics) -> APIRouter:
         """Find the images that look like a stored image, a palette or an uploaded image."""
         if request.headers.get("content-type", "").lower().startswith("multipart/"):
             query, upload = await _read_upload(request)
-        else:
-            query, upload = _read_json(SearchRequest, await request.body()), None
-        lane = lanes.for_search(query, upload is not None or query.image is not None)
-        return await lane.run(lambda: _respond(answer(query, upload)))
+            return _respond(await lanes.uploads.run(answers.to_upload, query, upload))
+        body = await request.body()
+        query = _read_json(SearchRequest, body)
+        return _respond(await lanes.for_search(query).run(answers.to_json, query, body))
 
     @routes.post("/search/batch", response_model=messages.BatchResponse, openapi_extra=_body(_json_of(BatchRequest)))
     async def search_batch(request: Request) -> Response:
         """Run several searches. If one is refused, all are."""
         queries = _read_json(BatchRequest, await request.body()).queries
         # One at a time, so that other requests get their turn in between.
-        results = [await lanes.for_search(each, each.image is not None).run(answer, each) for each in queries]
-        return await lanes.slow.run(_respond, {"results": results})
+        results = [await lanes.for_search(each).run(answers.to_json, each) for each in queries]
+        return _respond(b'{"results":[%s]}' % b",".join(results))
 
     @routes.get("/images")
     async def list_images(
@@ -139,8 +135,8 @@ def make_routes(index: Index, lanes: Lanes, metrics: Metrics) -> APIRouter:
     return routes
 
 
-def _respond(result: object) -> Response:
-    return Response(to_json(result), media_type="application/json")
+def _respond(json: bytes) -> Response:
+    return Response(json, media_type="application/json")
 
 
 def _read_json(model: type[AnyModel], body: bytes) -> AnyModel:

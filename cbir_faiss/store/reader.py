@@ -25,7 +25,7 @@ _thumbnails: Cache[bytes, bytes] = Cache(2000)
 class Reader(Collection):
     def __init__(self, snapshot: Snapshot, connection: sqlite3.Connection) -> None:
         self.snapshot, self.connection = snapshot, connection
-        self.layout, self.plans = snapshot.layout, snapshot.plans
+        self.version, self.layout, self.plans = snapshot.version, snapshot.layout, snapshot.plans
         self.saved_presets = snapshot.state.presets
         self.missing = snapshot.state.missing
         self.total = snapshot.state.total
@@ -81,22 +81,18 @@ class Reader(Collection):
         try:
             return list(map(cache.__getitem__, slots))
         except KeyError:
-            found = {slot: cache.get(slot) for slot in slots}
-        wanted = [slot for slot, label in found.items() if label is None]
-        rows = self.snapshot.rows
-        for record in self.connection.execute(
-            f"SELECT {catalog.LABEL}, slot, checksum FROM json_each(?) CROSS JOIN images ON slot = value",
-            [str(wanted)],
-        ):
-            label, slot = Label._make(record[:4]), record[4]
+            found = {slot: label for slot in slots if (label := cache.get(slot))}
+        rows, wanted = self.snapshot.rows, [slot for slot in slots if slot not in found]
+        select = f"SELECT {catalog.LABEL}, slot, checksum FROM json_each(?) CROSS JOIN images ON slot = value"
+        for id, width, height, given, slot, stored in self.connection.execute(select, [str(wanted)]):
+            label = Label(id, width, height, given)
             # Every hit passes here once, so damage gives an error, never a wrong hit.
-            if not 0 <= slot < len(rows) or checksum(label, rows[slot]) != record[5]:
-                raise altered(self.snapshot.folder, label.id)
+            if not 0 <= slot < len(rows) or checksum(label, rows[slot]) != stored:
+                raise altered(self.snapshot.folder, id)
             found[slot] = cache[slot] = label
-        labels = [label for slot in slots if (label := found[slot])]
-        if len(labels) < len(slots):
+        if not found.keys() >= set(wanted):
             raise catalog.damaged(self.snapshot.folder, "its catalog lacks an image")
-        return labels
+        return [found[slot] for slot in slots]
 
     def ids(self, offset: int, limit: int) -> list[str]:
         select = "SELECT id FROM images ORDER BY id LIMIT ? OFFSET ?"

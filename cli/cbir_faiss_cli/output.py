@@ -56,7 +56,8 @@ def progress(unit: str) -> Iterator[Callable[[int, int], None]]:
             started, shown = now, now
         if done and now > started and (done == total or now - shown > (0.1 if live else 5)):
             shown, rate = now, done / (now - started)
-            line = f"{done:,} of {total:,} {unit}, {rate:,.0f} a second, {timedelta(seconds=round((total - done) / rate))} left"
+            left = timedelta(seconds=round((total - done) / rate))
+            line = f"{done:,} of {total:,} {unit}, {rate:,.0f} a second, {left} left"
             bar = ("━" * (24 * done // total)).ljust(24, "·")
             typer.echo(f"\r{bar} {line}\x1b[K" if live else line, err=True, nl=not live)
 

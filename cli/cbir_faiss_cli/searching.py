@@ -88,7 +88,7 @@ def _show_hits(title: str, hits: Hits, offset: int = 0, learned: bool = False) -
         show_table(
             ["#", "id", *["score"] * scored, "distance", *hits[0].parts],
             (
-                [rank, hit.id, *[hit.score] * scored, hit.distance, *hit.parts.values()]
+                [rank, hit.id, *["" if hit.score is None else hit.score] * scored, hit.distance, *hit.parts.values()]
                 for rank, hit in enumerate(hits, offset + 1)
             ),
             digits=4,
@@ -140,7 +140,7 @@ def demo(
     from cbir_faiss.demo import run_demo
 
     made = run_demo(output)
-    say(f"Indexed {made.total} pictures in {made.index}")
+    say(f"Indexed {made.total} pictures in {made.location}")
     first = made.sections[0]
     _show_hits(first.title, first.hits)
-    show(f"Open {made.sheet} to see these and more, or browse with: cbir-faiss serve {made.index}")
+    show(f"Open {made.sheet} to see these and more, or browse with: cbir-faiss serve {made.location}")

@@ -66,6 +66,13 @@ def test_duplicates_groups_copies_and_nothing_else(tmp_path, on_backend):
     assert len(index) == 33
 
 
+def test_duplicates_does_not_chain_unlike_images(empty):
+    empty.add_many((f"{step:02}", picture(0, size=(8, 8))) for step in range(30))
+    empty.add_vectors("line", np.arange(30.0)[:, None], metric="euclidean")
+    groups = empty.duplicates(1.5, weights={"line": 1})
+    assert groups and max(int(group[-1]) - int(group[0]) for group in groups) <= 2
+
+
 def test_an_exported_file_gives_the_same_order_with_faiss_alone(library, queries, tmp_path):
     library.export(tmp_path / "out.faiss", ["moments-b", "kdeh-hue"])
     exported, manifest = (

@@ -10,7 +10,7 @@ import pytest
 from fastapi.testclient import TestClient
 
 from cbir_faiss import Index, InputError
-from cbir_faiss.service import limits, server
+from cbir_faiss.service import answers, limits, server
 from cbir_faiss.service.app import create_app
 from tests.support import SMALL, encoded, picture, save
 
@@ -89,15 +89,15 @@ def test_limits_are_refused(client, monkeypatch):
 
 
 def test_slow_uploads_stall_no_other_search(library, monkeypatch):
-    run, release, started = library.run, threading.Event(), threading.Event()
+    run, release, started = answers.answer, threading.Event(), threading.Event()
 
-    def held(query, image):
+    def held(collection, query, image):
         if image:
             started.set()
             assert release.wait(30)
-        return run(query, image)
+        return run(collection, query, image)
 
-    monkeypatch.setattr(library, "run", held)
+    monkeypatch.setattr(answers, "answer", held)
     with client_of(library) as client, ThreadPoolExecutor(6) as threads:
         uploads = [threads.submit(client.post, "/search", files={"image": encoded(picture(1))}) for _ in range(6)]
         started.wait(30)
@@ -105,6 +105,14 @@ def test_slow_uploads_stall_no_other_search(library, monkeypatch):
         assert not any(upload.done() for upload in uploads)
         release.set()
     assert [upload.result().status_code for upload in uploads] == [200] * 6
+
+
+def test_a_repeated_search_sees_every_commit(empty):
+    client = client_of(empty)
+    empty.add("a", picture(0))
+    for count in range(3):
+        assert [len(client.post("/search", json={"id": "a"}).json()["hits"]) for _ in range(2)] == [count] * 2
+        Index.open(empty.store.folder).add(str(count), picture(count))
 
 
 def test_writes_need_the_token(empty):

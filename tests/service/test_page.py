@@ -89,7 +89,8 @@ def test_an_image_can_be_picked_dropped_or_pasted(page, site, way):
         script = """([text, way]) => {
             const data = new DataTransfer();
             data.items.add(new File([Uint8Array.from(atob(text), (c) => c.charCodeAt(0))], "q.png"));
-            dispatchEvent(way == "drop" ? new DragEvent(way, {dataTransfer: data}) : new ClipboardEvent(way, {clipboardData: data}));
+            const carried = {dataTransfer: data, clipboardData: data};
+            dispatchEvent(new (way == "drop" ? DragEvent : ClipboardEvent)(way, carried));
         }"""
         page.evaluate(script, [b64encode(image).decode(), way])
     shows(page, site, image)

@@ -1,0 +1,32 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+
+.PHONY: demo test check schemas
+
+demo: $(VENV)/.plain
+	$(BIN)/cbir-faiss demo
+
+test: $(VENV)/.test
+	$(BIN)/pytest -q -n auto --maxprocesses 4 --dist loadfile
+
+check: $(VENV)/.lint
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+schemas: $(VENV)/.plain
+	$(BIN)/python -m cbir_faiss.schemas schemas
+
+$(BIN)/python:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "This needs Python 3.11 or later: make PYTHON=python3.11")'
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/.plain: pyproject.toml | $(BIN)/python
+	$(BIN)/pip install -q -e .
+	@touch $@
+
+# One for each extra, as in: make .venv/.bench
+$(VENV)/.%: pyproject.toml | $(BIN)/python
+	$(BIN)/pip install -q -e '.[$*]'
+	@touch $@
