@@ -10,6 +10,7 @@ from cbir_faiss.descriptors.kdeh import HSV_BINS, RG_BINS, SIGMA, STRIDE, hue_ro
 from cbir_faiss.descriptors.kernels import (
     Floats,
     Reals,
+    joint,
     soft_cells,
     soft_histogram,
     squash,
@@ -91,7 +92,7 @@ def _middle_and_surround(picture: Picture) -> tuple[Floats, Floats]:
         zones = zones[:, sample.mask.ravel()]
     # Values are merged afterwards, so that the kernel rows are those that `kdeh-hsv` looks up anyway.
     hues, tones = sample.shared(hue_rows, HUES, SIGMA), sample.shared(tone_rows, SATURATIONS, HSV_BINS[2], SIGMA)
-    counts = hues.T @ (tones * zones)
+    counts = joint(hues, tones * zones)
     inner, outer = (counts.reshape(-1, HSV_BINS[2]) @ soft_cells(HSV_BINS[2], VALUES)).reshape(2, HUES, SATURATIONS, -1)
     return inner, outer
 

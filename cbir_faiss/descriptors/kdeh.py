@@ -12,7 +12,7 @@ import numpy as np
 from pydantic import Field, field_validator
 
 from cbir_faiss.descriptors.base import Histogram, Vector
-from cbir_faiss.descriptors.kernels import Floats, Indices, KernelTable, ones, spread, unit_sum
+from cbir_faiss.descriptors.kernels import Floats, Indices, KernelTable, joint, ones, spread, unit_sum
 from cbir_faiss.descriptors.picture import Picture, channels, thinned
 
 PAIRS = 511  # the values that a sum or a difference of two channels can take
@@ -86,14 +86,14 @@ class KdehHsv(ColorKdeh):
         hues, saturations, values = self.bins
         sample = picture.shared(thinned, self.stride)
         hue = sample.shared(hue_rows, hues, self.noise)
-        return unit_sum(hue.T @ sample.shared(tone_rows, saturations, values, self.noise))
+        return unit_sum(joint(hue, sample.shared(tone_rows, saturations, values, self.noise)))
 
 
 def rg_counts(picture: Picture, bins: int, noise: float) -> Floats:
     """Return the sum of the counted pixels' r × g kernels, with shape (bins, bins)."""
     red, green, blue = picture.shared(_counted)
     table = _share_table(bins, noise)
-    return table.rows(red * PAIRS + green + blue).T @ table.rows(green * PAIRS + red + blue)
+    return joint(table.rows(red * PAIRS + green + blue), table.rows(green * PAIRS + red + blue))
 
 
 def hue_rows(picture: Picture, bins: int, noise: float) -> Floats:

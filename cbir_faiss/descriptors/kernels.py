@@ -64,6 +64,15 @@ def soft_histogram(axes: Sequence[Reals], bins: Sequence[int], weights: Reals | 
     return counts.reshape(bins)
 
 
+def joint(left: Floats, right: Floats) -> Floats:
+    """Return the joint histogram of two axes' kernel rows. `right` may be a stack of them."""
+    counts = np.zeros((*right.shape[:-2], left.shape[1], right.shape[-1]), np.float32)
+    # In runs too short for BLAS to share among threads, which would round them differently from a build.
+    for start in range(0, len(left), 512):
+        counts += left[start : start + 512].T @ right[..., start : start + 512, :]
+    return counts
+
+
 def ones(length: int) -> Floats:
     """Return a vector to sum by: a matrix product is several times quicker than `sum` along an axis."""
     return np.ones(length, np.float32)

@@ -165,7 +165,9 @@ def coordinates(column: Column, words: Rows) -> Floats:
     if column.metric == "best-pair":
         values = values.reshape(len(values), column.pieces, -1).sum(axis=1)
         values /= values.sum(axis=1, keepdims=True).clip(1e-9)
-    return np.sqrt(values) if column.metric in ("intersection", "best-pair") else values
+    if column.metric in ("intersection", "best-pair"):
+        np.sqrt(values, out=values)
+    return values
 
 
 def squared_distances(left: Floats, right: Floats) -> Floats:

@@ -59,7 +59,9 @@ def test_recall_holds_as_an_index_grows_and_drifts(tmp_path):
         index.remove_many(index.ids()[::50])
         truth = BruteForce(index)
         queries = [index.extract(picture(5000 + number, size=(48, 32)) * factor) for number in range(20)]
-        assert np.mean([truth.recall(index.search(query), query, weights) for query in queries]) >= 0.99
+        assert (
+            np.mean([truth.recall(index.search(query, weights=weights), query, weights) for query in queries]) >= 0.99
+        )
 
 
 def test_space_from_removals_is_reclaimed(empty):

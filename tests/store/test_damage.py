@@ -70,9 +70,9 @@ def test_faiss_files_make_themselves_again(folder, library, harm, mend):
         harm(path)
     index = Index.open(folder)
     mend(index)
-    for preset in ("similar", "color", "hierarchical"):
-        assert index.search(id=ID, preset=preset, k=5) == library.search(id=ID, preset=preset, k=5)
-    assert len(Index.open(folder).verify().rebuilt) <= 1  # no preset above uses moments-b's own index
+    for weights in ({"chroma": 1}, {"moments-a": 1}, {"moments-b": 1}):
+        assert index.search(id=ID, weights=weights, k=5) == library.search(id=ID, weights=weights, k=5)
+    assert Index.open(folder).verify().rebuilt == []
     assert sorted(folder.glob("*.faiss")) == files
 
 

@@ -24,7 +24,8 @@ def contents(index):
     """Return each id's seed, once sure that it has that seed's picture."""
     seeds = {id: index.metadata(id)["seed"] for id in index.ids()}
     for id, seed in seeds.items():
-        assert index.search(picture(seed), k=1)[0].id == id
+        [hit] = index.search(picture(seed), k=1)
+        assert (hit.id, hit.distance) == (id, 0)
     assert index.verify().problems == []
     return seeds
 

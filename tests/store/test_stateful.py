@@ -26,12 +26,7 @@ class IndexAsDict(RuleBasedStateMachine):
         # So that even these few images go through FAISS, its tail, and the list of removals.
         self.patches = [
             patch.multiple(upkeep, FEWEST_INDEXED=0, LONGEST_TAIL=4),
-            patch.object(
-                nearest,
-                "worth_shortlisting",
-                lambda selection, size: size < 3 * selection.count > 75 and selection.count > len(selection.unindexed),
-            ),
-            patch.object(nearest, "shortlist_size", lambda weighting, selection, depth: selection.count),
+            patch.multiple(nearest, ORDINARY_K=3, SHORTLIST=4),
         ]
         for each in self.patches:
             each.start()
@@ -69,7 +64,7 @@ class IndexAsDict(RuleBasedStateMachine):
         self.index.close()
         self.index = Index.open(self.folder)
 
-    @rule(seed=seeds, k=st.integers(1, 20), tag=st.none() | tags, name=st.sampled_from(SMALL))
+    @rule(seed=seeds, k=st.integers(1, 3) | st.just(50), tag=st.none() | tags, name=st.sampled_from(SMALL))
     def search(self, seed, k, tag, name):
         def distance(id):
             difference = self.features[seed][name].astype(float) - self.features[self.model[id][0]][name]
