@@ -39,7 +39,7 @@ class Backend(Protocol):
 
 
 def is_database(location: Location) -> bool:
-    return isinstance(location, str) and location.startswith(("postgresql://", "postgres://"))
+    return isinstance(location, str) and "://" in location  # any scheme, lest an error show its password
 
 
 class Index:

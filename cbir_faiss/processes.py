@@ -4,7 +4,10 @@ import os
 import signal
 import threading
 import time
-from concurrent.futures import Executor
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from concurrent.futures import Executor
 
 ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"), "1")
 
@@ -15,7 +18,14 @@ def usable_cores() -> int:
     return int(cpu_count())  # it heeds affinity and a container's quota
 
 
-def start_pool(workers: int, environment: dict[str, str] | None = None) -> Executor:
+def can_start_pool() -> bool:
+    """A daemon, such as a Dask or Celery worker, may have no children."""
+    from multiprocessing import current_process
+
+    return not current_process().daemon
+
+
+def start_pool(workers: int, environment: dict[str, str] | None = None) -> "Executor":
     # Loky, as a fork hangs after any use of OpenMP, and a plain spawn runs the caller's script again.
     from loky import ProcessPoolExecutor
 

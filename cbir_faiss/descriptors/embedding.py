@@ -1,6 +1,5 @@
 """A pretrained image model's view of a picture. It needs the `embed` extra."""
 
-import multiprocessing
 from collections.abc import Callable, Sequence
 from concurrent.futures import BrokenExecutor, Executor
 from functools import cache
@@ -14,7 +13,7 @@ from pydantic import Field
 from cbir_faiss.descriptors.base import Descriptor, Metric, Vector
 from cbir_faiss.descriptors.picture import Picture
 from cbir_faiss.errors import CbirError, InputError, import_extra
-from cbir_faiss.processes import start_pool
+from cbir_faiss.processes import can_start_pool, start_pool
 
 Result = TypeVar("Result")
 
@@ -57,7 +56,7 @@ def _model_process() -> Executor:
 
 def _apart(function: Callable[..., Result], *arguments: object) -> Result:
     """Run in a process of its own: torch and FAISS each bring an OpenMP, and on macOS the two crash."""
-    if multiprocessing.current_process().daemon:  # a Dask worker may have no children, and has no FAISS
+    if not can_start_pool():
         return function(*arguments)
     try:
         return _model_process().submit(function, *arguments).result()

@@ -19,6 +19,7 @@ class Found(NamedTuple):
     """Below the folder, with forward slashes."""
     size: int
     stamp: str
+    """The inode, a colon, and the modification and change times."""
 
 
 class Listing(NamedTuple):
@@ -67,7 +68,8 @@ def _visit(entry: os.DirEntry[str], path: str, listing: Listing, waiting: deque[
         elif is_image:
             status = entry.stat()
             # The change time catches an edit that keeps the size and restores the modification time.
-            listing.files.append(Found(path, status.st_size, f"{status.st_mtime_ns:x}.{status.st_ctime_ns:x}"))
+            stamp = f"{status.st_ino:x}:{status.st_mtime_ns:x}.{status.st_ctime_ns:x}"
+            listing.files.append(Found(path, status.st_size, stamp))
         elif entry.is_symlink():
             entry.stat()  # a dead link may be a folder on a drive that is away
     except OSError as error:

@@ -5,12 +5,15 @@ from collections import defaultdict
 from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
+from itertools import islice
 from pathlib import Path
 
 from cbir_faiss.errors import ImageError
 from cbir_faiss.images.decode import read_file
 from cbir_faiss.images.walk import Found
 from cbir_faiss.store.entry import File, digest
+
+TWINS = 100  # identical files that are told apart when they move
 
 
 @dataclass
@@ -42,7 +45,7 @@ def compare(root: Path, found: Mapping[str, Found], known: Mapping[str, File]) -
     changes = Changes()
     doubtful: list[str] = []
     for id, file in found.items():
-        same = id in known and (known[id].stamp, known[id].size) == (file.stamp, file.size)
+        same = id in known and known[id].size == file.size and _times(known[id]) == _times(file)
         (changes.unchanged if same else doubtful).append(id)
     unsure = known.keys() - changes.unchanged
     sizes = {known[id].size for id in unsure}
@@ -55,11 +58,18 @@ def compare(root: Path, found: Mapping[str, Found], known: Mapping[str, File]) -
         if digests.get(id, b"") is not None:  # one that can't be read may still be in place
             displaced[known[id].digest][id] = None
     for id in sorted(set(doubtful).difference(changes.touched)):
-        if sources := displaced.get(digests.get(id) or b""):
-            name = id.rpartition("/")[2]  # among identical files, the one that kept its name is this one
-            source = next((old for old in sources if old.rpartition("/")[2] == name), next(iter(sources)))
-            del sources[source]
-            changes.renamed[id] = source
+        sources = displaced.get(digests.get(id) or b"", {})
+        # Where the old name now holds something new, it may have been copied and then edited in place.
+        moved = [
+            old
+            for old in islice(sources, TWINS)
+            if old not in found or digests.get(old) in displaced or _inode(known[old]) == _inode(found[id])
+        ]
+        if moved:
+            name = id.rpartition("/")[2]  # among identical files, the inode or the name tells which this is
+            old = max(moved, key=lambda old: (_inode(known[old]) == _inode(found[id]), old.rpartition("/")[2] == name))
+            del sources[old]
+            changes.renamed[id] = old
         else:
             changes.fresh.append(id)
     # A file that can't be read just now may be one of the same size, renamed.
@@ -67,6 +77,15 @@ def compare(root: Path, found: Mapping[str, Found], known: Mapping[str, File]) -
     absent = known.keys() - found.keys() - set(changes.renamed.values())
     changes.gone = sorted(id for id in absent if known[id].size not in unread_sizes)
     return changes
+
+
+def _inode(file: File | Found) -> str:
+    return file.stamp.rpartition(":")[0]
+
+
+def _times(file: File | Found) -> str:
+    """Network drives may renumber inodes, so only these say whether a file has changed."""
+    return file.stamp.rpartition(":")[2]
 
 
 def _digests(root: Path, files: Mapping[str, Found]) -> dict[str, bytes | None]:

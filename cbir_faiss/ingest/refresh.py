@@ -16,7 +16,7 @@ from cbir_faiss.ingest.extraction import computed
 from cbir_faiss.ingest.report import BuildReport, Skipped
 from cbir_faiss.ingest.workers import Done, Task
 from cbir_faiss.models import Metadata
-from cbir_faiss.processes import usable_cores
+from cbir_faiss.processes import can_start_pool, usable_cores
 from cbir_faiss.search.collection import Label
 from cbir_faiss.store.entry import Entry, File
 from cbir_faiss.store.writer import Writer
@@ -59,7 +59,7 @@ class Refresh:
         """Refuse a folder that would replace most of the index, as a wrong path or a drive that is away would."""
         changes, known = self._changes, len(self._known)
         if self._root in self._writer.state.places(self._prefix, self._writer.folder):
-            plausible = len(changes.gone) < known
+            plausible = changes.recognized > 0 or 2 * len(changes.gone) <= known  # or all may have been edited
         else:
             plausible = 2 * changes.recognized >= known
         if known and not plausible:
@@ -127,7 +127,7 @@ class Refresh:
         total, done, committed = sum(len(ids) for _, ids in jobs), 0, time.monotonic()
         if not total:
             return
-        if len(batches) * TASK_IMAGES < POOL_IMAGES or processes == 1:
+        if len(batches) * TASK_IMAGES < POOL_IMAGES or processes == 1 or not can_start_pool():
             processes = 0
         elif processes is None:
             processes = min(usable_cores(), len(batches) // 2)

@@ -117,8 +117,10 @@ def _processes(workers: int) -> Iterator[Pool]:
 
     try:
         yield Pool(submit, lambda: workers, BrokenExecutor)
-    finally:
-        executor.shutdown()
+    except BaseException:
+        executor.shutdown(kill_workers=True)  # type: ignore[call-arg]  # loky's own option
+        raise
+    executor.shutdown()
 
 
 @contextmanager

@@ -2,6 +2,7 @@
 
 from base64 import b64encode
 from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
@@ -29,21 +30,27 @@ class Section(NamedTuple):
 
 
 def contact_sheet(index: Index, sections: Sequence[Section]) -> bytes:
-    return _render("hits.html", index, sections=[(each, _example(index, each)) for each in sections])
+    return _render(
+        "hits.html", thumbnail=partial(_thumbnail, index), sections=[(each, _example(index, each)) for each in sections]
+    )
 
 
 def duplicates_page(index: Index, groups: Sequence[Sequence[str]]) -> bytes:
-    return _render("duplicates.html", index, groups=[[(id, index.metadata(id)) for id in group] for group in groups])
+    return _render(
+        "duplicates.html",
+        thumbnail=partial(_thumbnail, index),
+        groups=[[(id, index.metadata(id)) for id in group] for group in groups],
+    )
 
 
 def evaluation_page(rankings: "Mapping[str, Evaluation]") -> bytes:
     names = sorted(set.intersection(*(set(each.classes) for each in rankings.values())))
     classes = {name: [each.classes[name] for each in rankings.values()] for name in names}
     unseen = any(each.unseen_precision != each.precision for each in rankings.values())
-    return _render("evaluation.html", None, rankings=rankings, classes=classes, unseen=unseen)
+    return _render("evaluation.html", rankings=rankings, classes=classes, unseen=unseen)
 
 
-def _render(template: str, index: Index | None, **values: Any) -> bytes:
+def _render(template: str, **values: Any) -> bytes:
     environment = Environment(
         loader=PackageLoader(__package__),
         autoescape=True,
@@ -51,7 +58,6 @@ def _render(template: str, index: Index | None, **values: Any) -> bytes:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.globals["thumbnail"] = lambda id: index and _thumbnail(index, id)
     return environment.get_template(template).render(values).encode(errors="replace")
 
 

@@ -44,8 +44,11 @@ def relevance(points: Floats, relevant: Floats, irrelevant: Floats) -> Doubles:
     marked = np.concatenate([np.zeros_like(points[:1]), relevant, irrelevant])
     targets = np.repeat([1.0, IRRELEVANT], [1 + len(relevant), len(irrelevant)])
     to_marks = squared_distances(points, marked)
-    width = WIDTH * float(np.median(to_marks[:, 0])) or 1.0
-    kernel = np.exp(squared_distances(marked, marked) / -width, dtype=np.float64)
+    among_marks, from_query = squared_distances(marked, marked), np.sort(to_marks[:, 0])
+    # With few dimensions, as for moments, the marks lie far closer together than the candidates do.
+    span = max(among_marks[0].max(), from_query[:20][-1])
+    width = float(min(WIDTH * from_query[len(from_query) // 2], span)) or 1.0
+    kernel = np.exp(among_marks / -width, dtype=np.float64)
     strengths = np.linalg.solve(kernel + RIDGE * np.eye(len(marked)), targets)
     scores: Doubles = np.exp(to_marks / -width) @ strengths
     return scores

@@ -143,7 +143,6 @@ def _components(column: Column, weights: list[float]) -> Doubles:
 def distances(column: Column, words: Rows, query: Rows, components: Doubles | None = None) -> Doubles:
     """Return one descriptor's distance between each row of `words` and the query's words."""
     weights = np.ones(column.size) if components is None else components
-    result: Doubles
     if column.metric == "best-pair":
         pieces = column.unpack(words).reshape(len(words), column.pieces, 1, column.size // column.pieces)
         wanted = column.unpack(query).reshape(column.pieces, -1)
@@ -156,7 +155,7 @@ def distances(column: Column, words: Rows, query: Rows, components: Doubles | No
         squared = np.vecdot(np.square(differences, out=differences), weights)
         # Cosine vectors have length 1, so half their squared distance is 1 − cosine.
         result = np.sqrt(squared) if column.metric == "euclidean" else squared / 2
-    return result
+    return np.asarray(result)
 
 
 def coordinates(column: Column, words: Rows) -> Floats:

@@ -36,7 +36,7 @@ def eval(
     as_json: options.AsJson = False,
     html: options.Html = None,
 ) -> None:
-    """Score rankings on a labelled collection, with each image as a query.
+    """Score rankings on a labelled collection. Each image is a query.
 
     Example: cbir-faiss eval photos.cbir --compare color --compare similar@graph --html report.html
     """
@@ -133,7 +133,7 @@ def select_features(
     label: options.Label = None,
     as_json: options.AsJson = False,
 ) -> None:
-    """Rank a descriptor's components by what they tell of the class, and test the best on a decision tree.
+    """Rank a descriptor's components by class. A decision tree tests the best.
 
     Example: cbir-faiss select-features photos.cbir --descriptor moments-b --top 3
     """
@@ -160,7 +160,7 @@ def inspect(
     image: Annotated[Path, Argument(metavar="IMAGE")],
     output: Annotated[Path, Option("--output", "-o", metavar="PICTURE.png", help="The picture to write.")],
 ) -> None:
-    """Draw what the index sees in an image: edges, corners, radii and histograms.
+    """Draw an image's edges, corners, radii and histograms.
 
     Example: cbir-faiss inspect some.jpg -o seen.png
     """

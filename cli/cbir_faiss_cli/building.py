@@ -117,7 +117,7 @@ def verify(location: options.Folder) -> None:
     show(f"{location} is sound: {total:,} images.")
 
 
-def remove(location: options.Folder, ids: Annotated[list[str], Argument(metavar="ID...")]) -> None:
+def remove(location: options.Folder, ids: Annotated[list[str], Argument(metavar="ID")]) -> None:
     """Remove images from an index. Their files stay, so the next build finds them again.
 
     Example: cbir-faiss remove photos.cbir beach/100.jpg
@@ -134,7 +134,7 @@ def add_vectors(
     ids: Annotated[Path | None, Option(metavar="FILE", help="An id a line. Default: every id, sorted.")] = None,
     metric: Annotated[str | None, Option(help="cosine (the default), euclidean or intersection.")] = None,
 ) -> None:
-    """Store vectors that were computed elsewhere, to query beside the others.
+    """Store vectors that were computed elsewhere.
 
     Example: cbir-faiss add-vectors photos.cbir clip clip.npy --ids ids.txt
     """

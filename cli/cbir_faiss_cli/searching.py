@@ -15,7 +15,7 @@ Ids = list[str] | None
 
 def query(
     location: options.Location,
-    images: Annotated[list[str] | None, Argument(metavar="[IMAGE]...", help="Pictures to search from.")] = None,
+    images: Annotated[list[str] | None, Argument(metavar="IMAGE", help="Pictures to search from.")] = None,
     ids: Annotated[Ids, Option("--id", metavar="ID", help="Search from a stored image, and leave it out.")] = None,
     palette: Annotated[str | None, Option(metavar="COLORS", help="Search for colors: '#d22:3,navy:1'.")] = None,
     k: Annotated[int, Option("-k", metavar="N", help="How many hits to show.")] = 20,
@@ -34,7 +34,7 @@ def query(
     as_json: options.AsJson = False,
     html: options.Html = None,
 ) -> None:
-    """Find the images that look like a picture, a stored image or a palette.
+    """Find the images like a picture, an id or a palette.
 
     Example: cbir-faiss query photos.cbir some.jpg --weight kdeh-hsv=2 --weight kdeh-edge=1
     """
@@ -133,7 +133,7 @@ def duplicates(
 def demo(
     output: Annotated[Path, Option("--output", "-o", metavar="FOLDER", help="Where it all goes.")] = Path("cbir-demo"),
 ) -> None:
-    """Make a small collection, index it, search it, and write a contact sheet. It downloads nothing.
+    """Index and search a few sample pictures. It downloads nothing.
 
     Example: cbir-faiss demo
     """

@@ -30,7 +30,7 @@ def export(
     output: Annotated[Path, Option("--output", "-o", metavar="FILE", help="The ids go in FILE.json.")],
     descriptors: Annotated[str | None, Option(metavar="A,B", help="Default: those of the similar preset.")] = None,
 ) -> None:
-    """Write descriptors, whole, as a standard FAISS index file.
+    """Write descriptors, whole, as a standard FAISS file.
 
     Example: cbir-faiss export photos.cbir -o moments.faiss --descriptors moments-a,moments-b
     """
@@ -45,7 +45,7 @@ def publish(
     thumbnails: Annotated[bool, Option(help="Copy small pictures too, for the search page.")] = True,
     as_json: options.AsJson = False,
 ) -> None:
-    """Copy an index to PostgreSQL at one stroke; later, only its changes.
+    """Copy an index to PostgreSQL. Later runs copy only its changes.
 
     Example: cbir-faiss publish photos.cbir postgresql://search@localhost/shop
     """

@@ -63,6 +63,21 @@ def test_files_that_swap_names_take_their_metadata_along(build, photos, decoded)
     assert_true_to(index, photos)
 
 
+def test_metadata_stays_with_an_edit_and_goes_with_a_move(build, photos):
+    shutil.copy2(photos / "a/0.png", photos / "backup.png")
+    save(photos / "a/0.png", 70)
+    (photos / "a/1.png").rename(photos / "moved.png")
+    save(photos / "a/1.png", 71)
+    index = build()
+    assert [index.metadata(id).get("n") for id in ("a/0.png", "backup.png", "a/1.png", "moved.png")] == [
+        0,
+        None,
+        None,
+        1,
+    ]
+    assert_true_to(index, photos)
+
+
 def test_an_edit_that_keeps_the_size_and_the_date_is_seen(build, photos):
     before = save(photos / "same.bmp", 1).stat()
     build()
@@ -133,8 +148,11 @@ def test_a_wrong_folder_never_empties_an_index(build, photos, tmp_path):
     photos.mkdir()
     with pytest.raises(InputError, match="--force"):
         build()
+    save(photos / "a/0.png", 50)  # another drive in its place, which happens to share a name
+    with pytest.raises(InputError, match="--force"):
+        build()
     assert len(Index.open(tmp_path / "index")) == 8
-    assert len(build(force=True)) == 0
+    assert len(build(force=True)) == 1
 
 
 def test_build_writes_only_into_a_folder_of_its_own(photos, tmp_path):

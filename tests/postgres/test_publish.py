@@ -83,6 +83,7 @@ def test_a_lost_connection_gives_an_error_and_then_recovers(url):
     [
         "postgresql://me:hunter2@127.0.0.1:{port}/db",
         "postgresql://me@127.0.0.1:{port}/db?password=hunter2",
+        "postgresql+psycopg://me:hunter2@127.0.0.1:{port}/db",
         "postgresql://me:x@hunter2@127.0.0.1:{port}/db",
         "postgresql://me:hunter2/x@127.0.0.1:{port}/db",
         "postgresql://me:hunter2%zz@127.0.0.1:{port}/db",
