@@ -1,6 +1,5 @@
 """Turn named colors and their shares into query vectors."""
 
-import itertools
 import math
 import re
 from collections.abc import Mapping
@@ -82,8 +81,6 @@ def _appearances(rgb: tuple[int, ...]) -> NDArray[np.uint8]:
     """Return a one-row picture of the ways in which a color shows in photos."""
     color = np.array(rgb, float)
     vividness = np.ptp(color) + 16  # a vivid color is still called by its name when far off; a grey isn't
-    pixels = [
-        shade * (color + haze * (color.max() - color) + cast * vividness)
-        for shade, haze, cast in itertools.product(SHADES, HAZES, CASTS)
-    ]
-    return np.rint([pixels]).clip(0, 255).astype(np.uint8)
+    hazy = color + np.multiply.outer(HAZES, color.max() - color)
+    pixels: NDArray[np.float64] = np.multiply.outer(SHADES, hazy[:, None] + CASTS * vividness)
+    return np.rint(pixels).clip(0, 255).astype(np.uint8).reshape(1, -1, 3)

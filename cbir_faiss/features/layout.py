@@ -21,6 +21,10 @@ Features: TypeAlias = Mapping[str, ArrayLike]
 FULL = 65535
 LARGEST = 1e12  # squares must stay within float32
 
+# Once glibc has freed a block this large, it stops giving smaller ones back to the system.
+# Without this, every batch of pictures or rows would fault its working memory in again.
+np.empty(30 * 2**20, np.uint8)
+
 
 class Column(NamedTuple):
     """Where one descriptor lies in a row."""

@@ -15,10 +15,6 @@ from cbir_faiss.images.decode import Box, ImageSource, decode
 # cache and saves a fifth of the time. This bounds the memory that their shared results take.
 BATCH_PIXELS = 32 * 96 * 96
 
-# Once glibc has freed a block this large, it stops giving smaller ones back to the system.
-# Without this, every batch would fault its working memory in again.
-np.empty(30 * 2**20, np.uint8)
-
 
 class Described(NamedTuple):
     features: dict[str, Vector]

@@ -10,7 +10,7 @@ from cbir_faiss.errors import InputError
 from cbir_faiss.models import Query
 from cbir_faiss.search import fei, graph, ridge
 from cbir_faiss.search.collection import Slots
-from cbir_faiss.search.nearest import nearest
+from cbir_faiss.search.nearest import around, nearest
 from cbir_faiss.search.plan import Plan
 from cbir_faiss.search.probe import Probe, Scored
 from cbir_faiss.search.results import Breakdown, Hit, Hits
@@ -107,17 +107,21 @@ class _Run:
             if self._marks:
                 scores = ridge.relevance(points, *(to_points(read(slots)) - origin for slots in self._marks))
             if self._query.rerank:
-                best = (-scores).argsort(kind="stable")[: graph.POOL]
-                pool, points = pool[best], points[best]
-                scores = graph.diffuse(points, scores[best])
+                if len(pool) > graph.POOL:
+                    best = np.lexsort((np.vecdot(points, points), -scores))[: graph.POOL]
+                    pool, points, scores = pool[best], points[best], scores[best]
+                scores = graph.diffuse(points, scores)
             scores += 1e-12 / (1 + np.vecdot(points, points))  # orders those that nothing reached
         order = self._probe.lowest(pool, -scores, len(pool))
-        rest = self.closest(self.weighting, depth).slots if depth > len(pool) else pool[:0]
+        if depth <= len(pool):
+            return pool[order], scores[order]
+        rest = self.closest(self.weighting, depth).slots
         return np.concatenate([pool[order], rest[~np.isin(rest, pool)]]), scores[order]
 
     def _pool(self) -> Slots:
-        if not self._marks:
-            return self.closest(self.weighting, graph.POOL).slots
+        probe, weighting, exact = self._probe, self.weighting, self._query.exact
         if self.survivors is not None:
-            return self.closest(self.weighting, ridge.MOST_SURVIVORS).slots
-        return ridge.candidates(self._probe, self.weighting, self._selection, *self._marks, self._query.exact)
+            return self.closest(weighting, ridge.MOST_SURVIVORS if self._marks else graph.POOL).slots
+        if self._marks:
+            return ridge.candidates(probe, weighting, self._selection, *self._marks, exact)
+        return around(probe, weighting, self._selection, probe.row[None], graph.POOL, exact)

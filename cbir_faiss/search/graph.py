@@ -22,7 +22,9 @@ def diffuse(points: Floats, sources: Doubles) -> Doubles:
     scale = (reach * np.median(reach)) ** -0.25
     squared *= scale[:, None]
     squared *= scale
-    near = np.nonzero(squared <= np.partition(squared, count - 1, axis=1)[:, count - 1, None])
+    near = np.divmod(
+        np.flatnonzero(squared <= np.partition(squared, count - 1, axis=1)[:, count - 1, None]), len(points)
+    )
     links = np.zeros_like(squared)
     links[near] = np.exp(-SHARPNESS * squared[near].clip(0, 6))
     links += links.T

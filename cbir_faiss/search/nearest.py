@@ -4,7 +4,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from cbir_faiss.search.collection import Selection
+from cbir_faiss.features.layout import Rows
+from cbir_faiss.search.collection import Selection, Slots
 from cbir_faiss.search.probe import Probe, Scored
 from cbir_faiss.search.weighting import Floats, Weighting
 
@@ -20,7 +21,7 @@ def nearest(probe: Probe, weighting: Weighting, selection: Selection, k: int, ex
     depth = max(k, ORDINARY_K)
     # More neighbors hide behind the reduction's error in a crowd, and where few descriptors average it out.
     doubt = max(1, selection.count / 10_000) ** CROWDING * max(1, 4 / len(weighting.names)) ** 0.5
-    size = int((SHORTLIST + 2 * (depth - ORDINARY_K)) * doubt)
+    size = int((SHORTLIST + 3 * (depth - ORDINARY_K)) * doubt)
     if not worth_shortlisting(probe, selection, size):
         scored = probe.score(weighting, selection.slots)
     elif exact or not weighting.reduced_weights:
@@ -30,6 +31,16 @@ def nearest(probe: Probe, weighting: Weighting, selection: Selection, k: int, ex
     else:
         scored = _mixed(probe, weighting, selection, depth, size)
     return probe.best(scored, k)
+
+
+def around(probe: Probe, weighting: Weighting, selection: Selection, rows: Rows, size: int, exact: bool) -> Slots:
+    """Return about `size` near each row, in no order. For a pool that is scored anew, FAISS's word is enough."""
+    pools = []
+    if weighting.all_reduced and not exact and worth_shortlisting(probe, selection, size // 4):
+        pools = [*selection.shortlist(weighting, rows, size), selection.unindexed]
+    if not pools or len(pools[0]) < size:
+        pools = [nearest(probe._replace(row=row), weighting, selection, size, exact).slots for row in rows]
+    return probe.others(np.unique(np.concatenate(pools)))
 
 
 def worth_shortlisting(probe: Probe, selection: Selection, size: int) -> bool:
@@ -51,8 +62,11 @@ def _widening(probe: Probe, weighting: Weighting, selection: Selection, size: in
 
 def _shortlisted(probe: Probe, weighting: Weighting, selection: Selection, depth: int, size: int) -> Scored:
     """Widen for as long as the far end holds a hit, so hard queries and drifted content cost time, not recall."""
+    strays = (depth - ORDINARY_K) // 40  # a long list may have a few there, at the same recall
     for scored, far in _widening(probe, weighting, selection, size):
-        if np.count_nonzero(scored.distances < np.minimum.reduce(scored.distances[-far:])) >= depth:
+        far_end = scored.distances[-far:]
+        beyond = np.partition(far_end, strays)[strays] if strays else np.minimum.reduce(far_end)
+        if np.count_nonzero(scored.distances < beyond) >= depth:
             return scored
     return probe.score(weighting, selection.slots)
 

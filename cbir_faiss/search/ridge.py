@@ -3,7 +3,7 @@
 import numpy as np
 
 from cbir_faiss.search.collection import Selection, Slots
-from cbir_faiss.search.nearest import nearest, worth_shortlisting
+from cbir_faiss.search.nearest import around
 from cbir_faiss.search.probe import Probe
 from cbir_faiss.search.weighting import Doubles, Floats, Weighting, squared_distances
 
@@ -24,16 +24,12 @@ def candidates(
     exact: bool,
 ) -> Slots:
     """Return the marked images, and images from around the query and every relevant one."""
-    if not worth_shortlisting(probe, selection, POOL // 2):
+    if selection.count <= POOL:
         return probe.others(selection.slots)
     examples = np.concatenate([probe.row[None], probe.collection.read(relevant)])
-    size = max(POOL // len(examples), FEWEST_EACH)
-    if weighting.all_reduced and not exact:
-        around = [*selection.shortlist(weighting, examples, size), selection.unindexed]
-    else:
-        around = [nearest(probe._replace(row=row), weighting, selection, size, exact).slots for row in examples]
+    near = around(probe, weighting, selection, examples, max(POOL // len(examples), FEWEST_EACH), exact)
     marked = np.concatenate([relevant, irrelevant])
-    return probe.others(np.unique(np.concatenate([*around, marked[selection.holds(marked)]])))
+    return np.union1d(near, probe.others(marked[selection.holds(marked)]))
 
 
 def relevance(points: Floats, relevant: Floats, irrelevant: Floats) -> Doubles:

@@ -1,7 +1,7 @@
 """True distances: each descriptor's, and their weighted mean."""
 
 from collections.abc import Mapping
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from itertools import compress
 from typing import NamedTuple, TypeAlias
 
@@ -118,18 +118,20 @@ class Weighting:
 
         All pairs of points then cost one matrix product.
         """
-        points = np.empty((len(rows), sum(column.size // column.pieces for column in self.columns)), np.float32)
-        start = 0
-        for column, share in zip(self.columns, self.shares.tolist(), strict=True):
-            part = points[:, start : start + column.size // column.pieces]
-            start += part.shape[1]
-            scale = share**2 if column.metric == "euclidean" else share / 2
-            scale = np.float32(scale * self.components.get(column.name, 1.0))
-            if column.metric == "intersection":
-                np.sqrt(np.multiply(column.of(rows), scale / np.float32(FULL), out=part), out=part)
-            else:
-                np.multiply(coordinates(column, column.of(rows)), np.sqrt(scale), out=part)
+        parts = [np.sqrt(rows[:, run.start : run.stop], dtype=np.float32) for run in self._runs]
+        parts += [coordinates(column, column.of(rows)) for column in self._others]
+        points = np.concatenate(parts, axis=1) if self._others or len(parts) > 1 else parts[0]
+        points *= self._scales
         return points
+
+    @cached_property
+    def _scales(self) -> Floats:
+        squares = []
+        for column, share in zip(self.columns, self.shares.tolist(), strict=True):
+            square = share**2 if column.metric == "euclidean" else share / (2 if column in self._others else 2 * FULL)
+            squares.append(np.full(column.size // column.pieces, square) * self.components.get(column.name, 1))
+        scales: Floats = np.sqrt(np.concatenate(squares), dtype=np.float32)
+        return scales
 
 
 def _components(column: Column, weights: list[float]) -> Doubles:
