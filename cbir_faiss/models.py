@@ -8,14 +8,12 @@ from pydantic import BaseModel, ConfigDict, Discriminator, Field, JsonValue, Tag
 
 from cbir_faiss.errors import InputError
 
+KIND = re.compile(r"<\w+>|(list\[)?constrained-float\]?")  # how a fault's place names a union's members
 MAX_COUNT = 2**31 - 1
 NAME = r"[A-Za-z0-9][A-Za-z0-9_.-]{0,63}"
 
 Share: TypeAlias = Annotated[float, Field(ge=0, le=1e12)]
-Weight: TypeAlias = Annotated[
-    Annotated[Share, Tag("<number>")] | Annotated[list[Share], Tag("<list>")],
-    Discriminator(lambda value: "<list>" if hasattr(value, "__len__") and type(value) is not str else "<number>"),
-]
+Weight: TypeAlias = Annotated[Share | list[Share], Field(union_mode="left_to_right")]
 Weights: TypeAlias = dict[str, Weight]
 Name: TypeAlias = Annotated[str, Field(pattern=f"^{NAME}$")]
 Text: TypeAlias = Annotated[str, Field(pattern=r"^[^\x00]*$")]
@@ -148,8 +146,10 @@ def check_name(name: str) -> None:
 
 def explain(error: HasFaults) -> str:
     """Return where the first fault is, what is wrong, and the value."""
-    fault = error.errors()[0]
-    place = ".".join(str(step) for step in fault["loc"] if not re.fullmatch(r"<\w+>", str(step)))
+    faults = error.errors()
+    # Of the kinds that a value may be, the one that it got furthest into is the one that was meant.
+    fault = max((each for each in faults if each["loc"][:2] == faults[0]["loc"][:2]), key=lambda each: len(each["loc"]))
+    place = ".".join(str(step) for step in fault["loc"] if not KIND.fullmatch(str(step)))
     if fault["type"] == "extra_forbidden":
         return f"{place}: there is no such option."
     message = fault["msg"].removeprefix("Value error, ")

@@ -207,6 +207,7 @@ def test_objects_compare_by_their_best_pair(tmp_path):
         ({"weights": {"kdeh-hsv": -1}}, "weights.kdeh-hsv.*greater than or equal to 0"),
         ({"weights": {"kdeh-hsv": float("nan")}}, "finite"),
         ({"weights": {"kdeh-hsv": 0}}, "every weight is zero"),
+        ({"weights": {"moments-a": [1, -1]}}, "weights.moments-a.1: .*greater than or equal to 0"),
         ({"weights": {}}, "every weight is zero"),
         ({"weights": {"moments-a": [0] * 6}}, "every weight is zero"),
         ({"weights": {"moments-a": [1, 2]}}, "6 components"),

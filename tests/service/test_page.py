@@ -115,6 +115,21 @@ def test_names_and_metadata_stay_text(page):
     expect(page.locator("#why")).to_contain_text("<b>note</b><script>alert(2)</script>")
 
 
+def test_the_page_asks_for_a_token_when_reads_need_one(page, site):
+    def guard(route):  # as the service does on a public address
+        if route.request.headers.get("authorization") == "Bearer secret":
+            route.continue_()
+        else:
+            route.fulfill(status=401)
+
+    page.route(re.compile("/(info|search|thumbnails)"), guard)
+    page.goto("/?id=f0/0")
+    page.get_by_label("Token", exact=True).fill("secret")
+    page.keyboard.press("Enter")
+    shows(page, site, id="f0/0")
+    expect(page.locator(".picture img").first).to_have_js_property("naturalWidth", 256)
+
+
 def test_an_error_is_shown(page):
     page.goto("/?id=nobody")
     expect(page.get_by_role("alert")).to_contain_text('No image with the id "nobody"')
