@@ -3,6 +3,7 @@
 import logging
 import os
 import sqlite3
+import sys
 import threading
 import weakref
 from collections.abc import Iterator, Mapping
@@ -204,5 +205,11 @@ def _before_fork() -> None:
         _close_all(store._idle)
 
 
+def _after_fork() -> None:
+    """OpenMP's threads don't survive a fork, and FAISS would wait for them forever."""
+    if faiss := sys.modules.get("faiss"):
+        faiss.omp_set_num_threads(1)
+
+
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(before=_before_fork)
+    os.register_at_fork(before=_before_fork, after_in_child=_after_fork)

@@ -36,6 +36,22 @@ def test_readers_never_see_a_mislabelled_image_while_another_process_writes(empt
     assert results[0] == {seed: true[f"check{seed}"] for seed in results[0]}
 
 
+def test_an_open_index_works_after_a_fork(library):
+    script = """
+import os, signal, sys
+from cbir_faiss import Index
+index = Index.open(sys.argv[1])
+first, *others = index.ids(limit=9)
+expected = index.search(id=first, relevant=others)  # several queries at once, so OpenMP starts
+if os.fork() == 0:
+    signal.alarm(20)
+    os._exit(index.search(id=first, relevant=others)[0].id != expected[0].id)
+sys.exit(os.wait()[1] != 0)
+"""
+    environment = os.environ | {"OMP_NUM_THREADS": "2"}
+    subprocess.run([sys.executable, "-c", script, library.store.folder], check=True, env=environment)
+
+
 def test_writers_take_turns(empty):
     indexes = [empty, empty, Index.open(empty.store.folder)]
     with ThreadPoolExecutor(4) as threads:
