@@ -1,6 +1,6 @@
 """Search against FAISS flat L1, and what else must not grow with the collection.
 
-python -m benchmarks.search [10k 100k 1M]
+python -m benchmarks.search [flat] [hierarchical] [processes] [10k 100k 1M]
 """
 
 import os
@@ -83,9 +83,10 @@ def against_flat(size: str) -> list[object]:
         np.testing.assert_allclose(ours, flat.search(vector, 20)[0][0] / 2, atol=1e-3)
     ours = {"default": plain, "weighted": weighted, "any": any_of}
     contenders = {name: lambda n, asked=asked: index.search(asked[n][0], **asked[n][1]) for name, asked in ours.items()}
-    times = race(
-        {"flat": lambda n: flat.search(baked[n], 20), **contenders}, range(len(queries)), 3 if size == "1M" else 5
-    )
+    rounds = 1 if size == "1M" else 5
+    for call in contenders.values():  # load the FAISS indexes, and map the rows
+        race({"": call}, range(len(queries)), 1)
+    times = race({"flat": lambda n: flat.search(baked[n], 20), **contenders}, range(len(queries)), rounds)
     cells = (
         f"{ms(times[name])} ms, {times['flat'] / times[name]:.1f}×, {recall_of(index, asked):.4f}"
         for name, asked in ours.items()
@@ -99,13 +100,24 @@ def hierarchical(size: str) -> list[object]:
     blocks = list(Vectors(index, {"moments-a": 1, "moments-b": 1}).blocks())
     first, second = (np.concatenate([block[name] for block in blocks]) for name in ("moments-a", "moments-b"))
 
-    def scan(query: dict, kind: type = np.float32) -> np.ndarray:
-        kept = np.argpartition(((first - query["moments-a"].astype(kind)) ** 2).sum(axis=1), 100)[:100]
-        return np.sort(np.sqrt(((second[kept] - query["moments-b"].astype(kind)) ** 2).sum(axis=1)))[:20]
+    with index.reading() as collection:
+        by_id = np.argsort([label.id for label in collection.labels(collection.select().slots)])
+
+    def squared(table: np.ndarray, vector: np.ndarray) -> np.ndarray:
+        return ((table - vector) ** 2).sum(axis=1)
+
+    def scan(query: dict) -> np.ndarray:
+        kept = np.argpartition(squared(first, query["moments-a"]), 100)[:100]
+        return kept[np.argsort(squared(second[kept], query["moments-b"]))[:20]]
+
+    def truth(query: dict) -> np.ndarray:
+        """Return the distances in doubles, with ties going by id."""
+        kept = by_id[np.argsort(squared(first, query["moments-a"].astype(float))[by_id], kind="stable")[:100]]
+        return np.sort(np.sqrt(squared(second[kept], query["moments-b"].astype(float))))[:20]
 
     times = race({"ours": lambda query: index.search(query, preset="hierarchical"), "scan": scan}, queries)
     same = [
-        np.allclose([hit.distance for hit in index.search(q, preset="hierarchical")], scan(q, np.float64), 1e-9, 0)
+        np.allclose([hit.distance for hit in index.search(q, preset="hierarchical")], truth(q), 1e-9, 0)
         for q in queries
     ]
     return [size, ms(times["scan"]), ms(times["ours"]), f"{sum(same)} of {len(same)}"]
@@ -133,20 +145,34 @@ def whole_process(size: str) -> list[object]:
     ]
 
 
-def main(sizes: list[str]) -> None:
+TABLES = {
+    "flat": (
+        "`index.search(features)`: time, speed-up and recall@20",
+        ["Images", "Flat L1", "Default weights", "Random weights", "Random histograms and weights"],
+        against_flat,
+    ),
+    "hierarchical": ("Hierarchical, in ms", ["Images", "NumPy scan", "Ours", "Exact"], hierarchical),
+    "processes": (
+        "Whole processes",
+        [
+            "Images",
+            "`query IMAGE`, and over `import faiss`",
+            "Private memory, served",
+            "Disk an image",
+            "`add`, median / mean",
+        ],
+        whole_process,
+    ),
+}
+
+
+def main(arguments: list[str]) -> None:
     one_thread()
-    header = ["Images", "Flat L1", "Default weights", "Random weights", "Random histograms and weights"]
-    table("`index.search(features)`: time, speed-up and recall@20", header, map(against_flat, sizes))
-    table("Hierarchical, in ms", ["Images", "NumPy scan", "Ours", "Equal to the scan"], map(hierarchical, sizes))
-    header = [
-        "Images",
-        "`query IMAGE`, and over `import faiss`",
-        "Private memory, served",
-        "Disk an image",
-        "`add`, median / mean",
-    ]
-    table("Whole processes", header, map(whole_process, sizes))
+    sizes = [each for each in arguments if each not in TABLES] or ["10k"]
+    for name in [each for each in arguments if each in TABLES] or TABLES:
+        title, header, measure = TABLES[name]
+        table(title, header, map(measure, sizes))
 
 
 if __name__ == "__main__":
-    main(sys.argv[1:] or ["10k"])
+    main(sys.argv[1:])

@@ -12,7 +12,6 @@ from cbir_faiss.search.weighting import Floats, Weighting
 ORDINARY_K = 20  # every k up to this does the same work, so the top 5 is the start of the top 15
 SHORTLIST = 112  # at first, for an ordinary k and up to 10,000 images
 FAR_END = 0.45  # of a shortlist. If this part holds a hit, others are likely to lie beyond it.
-CROWDING = 0.33
 NARROW = 100  # scanning a filter's images beats FAISS where it passes under one in this many
 
 
@@ -20,7 +19,8 @@ def nearest(probe: Probe, weighting: Weighting, selection: Selection, k: int, ex
     """Return the `k` nearest of the selected images, in order."""
     depth = max(k, ORDINARY_K)
     # More neighbors hide behind the reduction's error in a crowd, and where few descriptors average it out.
-    doubt = max(1, selection.count / 10_000) ** CROWDING * max(1, 4 / len(weighting.names)) ** 0.5
+    crowding = max(1, selection.count / 10_000) ** 0.33 * max(1, selection.count / 100_000) ** 0.2
+    doubt = crowding * max(1, 4 / len(weighting.names)) ** 0.5
     size = int((SHORTLIST + 3 * (depth - ORDINARY_K)) * doubt)
     if not worth_shortlisting(probe, selection, size):
         scored = probe.score(weighting, selection.slots)
