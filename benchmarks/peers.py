@@ -91,11 +91,11 @@ def main(sizes: list[str]) -> None:
         )
         table(size, ["Method", "Setting", "Recall@20", "ms", "Build, CPU s", "Memory, MB"], rows)
         for name in dict.fromkeys(point[0] for point in points):
-            axes.semilogy(
-                *np.array([(point[2], 1000 / point[3]) for point in points if point[0] == name]).T, "o-", label=name
-            )
-        axes.set(title=f"{size} images", xlabel="recall@20", ylabel="queries a second, one thread")
-        axes.grid(alpha=0.3, which="both")
+            curve = [(max(1 - point[2], 1e-4), 1000 / point[3]) for point in points if point[0] == name]
+            axes.loglog(*np.transpose(curve), "o-", label=name)
+        axes.set_xticks([1e-1, 1e-2, 1e-3, 1e-4], [".9", ".99", ".999", "≥ .9999"])
+        axes.set(title=f"{size} images", xlabel="recall@20", ylabel="queries a second, one thread", xlim=(0.4, 6e-5))
+        axes.grid(alpha=0.3)
     axes.legend()
     figure.savefig(corpus.WORK / "peers.png", dpi=90)
 
