@@ -1,5 +1,6 @@
 """A pretrained image model's view of a picture. It needs the `embed` extra."""
 
+import atexit
 from collections.abc import Callable, Sequence
 from concurrent.futures import BrokenExecutor, Executor
 from functools import cache
@@ -51,7 +52,9 @@ class Embedding(Descriptor):
 
 @cache
 def _model_process() -> Executor:
-    return start_pool(1)
+    pool = start_pool(1, {"LOKY_MAX_MEMORY_LEAK_SIZE": "1e15"})  # or loading a model would pass for a leak
+    atexit.register(pool.shutdown)
+    return pool
 
 
 def _apart(function: Callable[..., Result], *arguments: object) -> Result:

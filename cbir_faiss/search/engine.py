@@ -36,10 +36,8 @@ def search(probe: Probe, plan: Plan, query: Query) -> Hits:
         scored = run.closest(weighting, depth)
         if query.offset:
             scored = scored.take(np.arange(query.offset, len(scored.slots)))
-    labels, breakdown = (
-        probe.collection.labels(scored.slots),
-        Breakdown(weighting.names, scored.parts * weighting.shares),
-    )
+    labels = probe.collection.labels(scored.slots)
+    breakdown = Breakdown(weighting.names, scored.parts * weighting.shares)
     hits = map(Hit, labels, scored.distances.tolist(), scores, repeat(breakdown), count())
     components = {name: weights.tolist() for name, weights in weighting.components.items()}
     return Hits(hits, weighting.weights.copy(), components, run.notes)
