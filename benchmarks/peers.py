@@ -30,9 +30,6 @@ def measure(size: str) -> Iterator[Point]:
     index = corpus.index(size)
     queries = [index.extract(path) for path in corpus.queries()[: QUERIES[size]]]
     vectors = Vectors(index, index.info()["presets"]["similar"]["weights"])
-    # Rounded to 16 bits as ours are, or the peers would lose close calls to the rounding.
-    names = tuple(vectors.weights)
-    queries = [vectors.layout.unpack(vectors.layout.pack(query, names), names) for query in queries]
     cuts = [index.search(query, exact=True)[-1].distance for query in queries]
 
     with index.store.reading() as reader:

@@ -1,6 +1,8 @@
 """Running the service on uvicorn."""
 
+import ctypes
 import os
+import platform
 import signal
 import sys
 from tempfile import TemporaryDirectory
@@ -15,6 +17,7 @@ from cbir_faiss.processes import ONE_THREAD
 if TYPE_CHECKING:
     from fastapi import FastAPI
 
+M_ARENA_MAX = -8
 TOKEN = "CBIR_FAISS_TOKEN"
 # Worker processes get their settings from the environment.
 LOCATION, HOST = "CBIR_FAISS_SERVED_INDEX", "CBIR_FAISS_SERVED_HOST"
@@ -54,5 +57,8 @@ def from_environment() -> "FastAPI":
     from cbir_faiss.service.guard import is_loopback
 
     threadpool_limits(1)  # requests are the unit of parallel work
+    if platform.libc_ver()[0] == "glibc":
+        # One heap: with one a thread, each would come to keep the most memory that it ever needed.
+        ctypes.CDLL(None).mallopt(M_ARENA_MAX, 1)
     index = Index.open(os.environ[LOCATION])
     return create_app(index, token=os.environ.get(TOKEN) or None, public=not is_loopback(os.environ[HOST]))
