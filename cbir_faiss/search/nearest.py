@@ -19,7 +19,7 @@ def nearest(probe: Probe, weighting: Weighting, selection: Selection, k: int, ex
     """Return the `k` nearest of the selected images, in order."""
     depth = max(k, ORDINARY_K)
     # More neighbors hide behind the reduction's error in a crowd, and where few descriptors average it out.
-    crowding = max(1, selection.count / 10_000) ** 0.33 * max(1, selection.count / 100_000) ** 0.2
+    crowding = max(1, selection.count / 10_000) ** 0.33
     doubt = crowding * max(1, 4 / len(weighting.names)) ** 0.5
     size = int((SHORTLIST + 3 * (depth - ORDINARY_K)) * doubt)
     if not worth_shortlisting(probe, selection, size):
