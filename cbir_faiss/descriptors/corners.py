@@ -5,7 +5,7 @@ the rules undefined, so those are a reconstruction: see docs/papers.md.
 """
 
 from enum import IntEnum
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,6 +13,8 @@ from numpy.typing import NDArray
 from cbir_faiss.descriptors.kernels import Floats, Indices
 from cbir_faiss.descriptors.picture import Picture, intensity
 from cbir_faiss.descriptors.planes import smoothed
+
+Real = TypeVar("Real", np.float32, np.float64)
 
 THRESHOLD = 0.8
 # A pixel lies on a plateau unless its slope reaches both a share of the picture's steepest
@@ -52,10 +54,10 @@ class Cluster(NamedTuple):
     grade: Grade
 
 
-def falling_s(x: Floats, foot: float, shoulder: float) -> Floats:
+def falling_s(x: NDArray[Real], foot: float, shoulder: float) -> NDArray[Real]:
     """Return 1 − S(x; foot, (foot + shoulder) / 2, shoulder) for x between the two."""
     offset = (x - foot) / ((shoulder - foot) or 1) - 0.5
-    membership: Floats = 0.5 - 2 * offset * (1 - np.abs(offset))
+    membership: NDArray[Real] = 0.5 - 2 * offset * (1 - np.abs(offset))
     return membership
 
 

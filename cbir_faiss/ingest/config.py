@@ -26,7 +26,7 @@ def choose_specs(held: Mapping[str, Spec], names: Sequence[str] | None, config: 
             raise InputError(f'"{clash[0]}" names vectors that were added to this index. Choose another name.')
         return in_row_order(specs | supplied)
     if isinstance(names, str):
-        names = [name.strip() for name in names.split(",") if name.strip()]
+        names = [names]
     if names is None and not held:
         from cbir_faiss.descriptors.registry import DEFAULT_BUILD
 

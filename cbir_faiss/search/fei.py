@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from cbir_faiss.descriptors.corners import falling_s
 from cbir_faiss.search.collection import Slots
 from cbir_faiss.search.probe import Probe
 from cbir_faiss.search.weighting import Doubles, Weighting, is_whole
@@ -10,19 +11,13 @@ FEWEST_MARKS = 3  # the entropy of one sample is undefined, and that of two is 0
 SMALLEST_INDEX = 0.01  # keeps the inverse weight finite
 
 
-def s_function(values: Doubles, low: Doubles, high: Doubles) -> Doubles:
-    """Return Zadeh's S, which rises from 0 at `low` through ½ midway to 1 at `high` (eq. 1)."""
-    position = np.clip((values - low) / (high - low), 0, 1)
-    return np.where(position <= 0.5, 2 * position**2, 1 - 2 * (1 - position) ** 2)
-
-
 def fuzzy_entropy(samples: Doubles) -> Doubles:
     """Return each column's entropy (eqs. 12, 13). A constant lies wholly at its mean, so it has 1."""
     offsets = samples - samples[0]
     offsets -= offsets.mean(axis=0)
     reach = np.abs(offsets).max(axis=0)
     reach[reach == 0] = 1
-    membership = s_function(offsets, -reach, reach)
+    membership = 1 - falling_s(offsets / reach, -1, 1)
     both = np.stack([membership, 1 - membership])
     entropy: Doubles = -(both * np.log2(np.where(both > 0, both, 1))).sum(axis=0).mean(axis=0)
     return entropy
