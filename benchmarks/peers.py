@@ -39,7 +39,7 @@ def measure(size: str) -> Iterator[Point]:
         ours = Trainer(reader.layout, rows, vectors.slots).train(weighting.names)
         for start in range(0, len(rows), 2048):
             ours.add(rows[start : start + 2048])
-        cost = time.process_time() - started, sum(each.nbytes for each in ours.arrays().values()) / 1e6
+        cost = time.process_time() - started, faiss.serialize_index(ours.freeze()[0]).nbytes / 1e6
         # Users have nothing to set here. Other lengths of the shortlist only draw the curve.
         for factor in (0.3, 0.5, 1, 2):
             with patch.object(nearest, "SHORTLIST", factor * nearest.SHORTLIST):

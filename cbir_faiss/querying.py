@@ -32,8 +32,6 @@ def answer(collection: Collection, query: Query, example: "Example | None") -> H
         own = None if query.id is None else int(slots[0])
         return search(Probe(collection, collection.read(slots)[0], own), plan, query)
     if not isinstance(example, Mapping):
-        if not (query.exact or plan.stages):
-            collection.preload(plan.weighting)
         from cbir_faiss.ingest.extraction import Extractor
 
         example = Extractor(collection.layout, plan.names, query.box, query.ignore_background).one(example).features

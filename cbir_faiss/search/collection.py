@@ -108,9 +108,6 @@ class Collection(ABC):
     def thumbnail(self, id: str) -> bytes:
         """Return a small JPEG of the image, or raise ImageError if its file is gone or has changed."""
 
-    def preload(self, weighting: "Weighting") -> None:  # noqa: B027 - optional
-        """Start loading what a search will need, so that it overlaps with decoding the query."""
-
     def find_with(self, ids: Sequence[str], names: Sequence[str]) -> Slots:
         """Return the slots of images that must have the named descriptors."""
         slots = self.find(ids)

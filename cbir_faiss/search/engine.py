@@ -37,7 +37,7 @@ def search(probe: Probe, plan: Plan, query: Query) -> Hits:
         if query.offset:
             scored = scored.take(np.arange(query.offset, len(scored.slots)))
     labels = probe.collection.labels(scored.slots)
-    breakdown = Breakdown(weighting.names, scored.parts * weighting.shares)
+    breakdown = Breakdown(weighting.names, scored.parts, weighting.shares)
     hits = map(Hit, labels, scored.distances.tolist(), scores, repeat(breakdown), count())
     components = {name: weights.tolist() for name, weights in weighting.components.items()}
     return Hits(hits, weighting.weights.copy(), components, run.notes)

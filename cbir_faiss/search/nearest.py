@@ -10,8 +10,9 @@ from cbir_faiss.search.probe import Probe, Scored
 from cbir_faiss.search.weighting import Floats, Weighting
 
 ORDINARY_K = 20  # every k up to this does the same work, so the top 5 is the start of the top 15
-SHORTLIST = 112  # at first, for an ordinary k and up to 10,000 images
-FAR_END = 0.45  # of a shortlist. If this part holds a hit, others are likely to lie beyond it.
+SHORTLIST = 132  # at first, for an ordinary k and up to 10,000 images
+FAR_END = 0.4  # of a shortlist. If this part holds hits, others are likely to lie beyond it.
+WIDENING = 3
 NARROW = 100  # scanning a filter's images beats FAISS where it passes under one in this many
 
 
@@ -27,7 +28,7 @@ def nearest(probe: Probe, weighting: Weighting, selection: Selection, k: int, ex
     elif exact or not weighting.reduced_weights:
         scored = _bounded(probe, weighting, selection, depth)
     elif weighting.all_reduced:
-        scored = _shortlisted(probe, weighting, selection, depth, size)
+        return _shortlisted(probe, weighting, selection, k, size)
     else:
         scored = _mixed(probe, weighting, selection, depth, size)
     return probe.best(scored, k)
@@ -49,26 +50,24 @@ def worth_shortlisting(probe: Probe, selection: Selection, size: int) -> bool:
 
 
 def _widening(probe: Probe, weighting: Weighting, selection: Selection, size: int) -> Iterator[tuple[Scored, int]]:
-    """Yield true scores for a shortlist that doubles each time, and the length of its far end."""
+    """Yield true scores for a shortlist that grows each time, and the length of its far end."""
     while worth_shortlisting(probe, selection, size):
-        [listed] = selection.shortlist(weighting, probe.row[None], 2 * size)
-        if len(listed) == 2 * size:  # or else a filter left too few in the cells that were scanned
-            first = np.concatenate([selection.unindexed, listed[:size]]) if len(selection.unindexed) else listed[:size]
-            scored = probe.score(weighting, first)
-            yield scored, int(FAR_END * size)
-            yield scored.join(probe.score(weighting, listed[size:])), int(FAR_END * 2 * size)
-        size *= 4
+        [listed] = selection.shortlist(weighting, probe.row[None], size)
+        if len(listed) == size:  # or else a filter left too few in the cells that were scanned
+            slots = np.concatenate([selection.unindexed, listed]) if len(selection.unindexed) else listed
+            yield probe.score(weighting, slots), int(FAR_END * size)
+        size *= WIDENING
 
 
-def _shortlisted(probe: Probe, weighting: Weighting, selection: Selection, depth: int, size: int) -> Scored:
-    """Widen for as long as the far end holds a hit, so hard queries and drifted content cost time, not recall."""
-    strays = (depth - ORDINARY_K) // 40  # a long list may have a few there, at the same recall
+def _shortlisted(probe: Probe, weighting: Weighting, selection: Selection, k: int, size: int) -> Scored:
+    """Widen for as long as the far end holds hits, so hard queries and drifted content cost time, not recall."""
+    depth = max(k, ORDINARY_K)
+    strays = (depth + ORDINARY_K) // 40  # this few there say little about what lies beyond
     for scored, far in _widening(probe, weighting, selection, size):
-        far_end = scored.distances[-far:]
-        beyond = np.partition(far_end, strays)[strays] if strays else np.minimum.reduce(far_end)
-        if np.count_nonzero(scored.distances < beyond) >= depth:
-            return scored
-    return probe.score(weighting, selection.slots)
+        order = probe.lowest(scored.slots, scored.distances, depth)
+        if np.count_nonzero(scored.distances[-far:] <= scored.distances[order[-1]]) <= strays:
+            return scored.take(order[:k])
+    return probe.best(probe.score(weighting, selection.slots), k)
 
 
 def _mixed(probe: Probe, weighting: Weighting, selection: Selection, depth: int, size: int) -> Scored:

@@ -2,7 +2,7 @@
 
 from collections.abc import Container, Mapping
 from functools import cached_property
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
@@ -19,7 +19,6 @@ if TYPE_CHECKING:
 Part: TypeAlias = tuple[str, ...]
 FaissIndex: TypeAlias = "ReducedIndex | WholeIndex"
 
-FAISS_BYTES = "*faiss"  # among an index's arrays
 MEDIUM = 4000  # images: from here, the default preset has an index of its own, which is quicker to scan
 LARGE = 40_000  # from here, every preset and long vector has, and reduced indexes are split into cells
 CELLS_PER_ROOT = 2.5  # of the number of images
@@ -60,9 +59,10 @@ class Trainer:
         return ReducedIndex.train(self._projection.only(part), self._sample, self._cells)
 
 
-def load(layout: Layout, part: Part, arrays: Mapping[str, np.ndarray]) -> FaissIndex:
+def load(layout: Layout, part: Part, index: Any, arrays: Mapping[str, np.ndarray]) -> FaissIndex:
+    """Return a part from what its `freeze` gave."""
     from cbir_faiss.search.reduced_index import ReducedIndex
     from cbir_faiss.search.whole_index import WholeIndex
 
     column = layout.columns[part[0]]
-    return WholeIndex.load(column, arrays) if is_whole(column) else ReducedIndex.load(layout, arrays)
+    return WholeIndex(column, arrays, index) if is_whole(column) else ReducedIndex(Projection(layout, arrays), index)

@@ -11,6 +11,7 @@ from cbir_faiss.search.rescaling import rescale
 from cbir_faiss.search.weighting import Floats, Weighting, coordinates, distances, is_reduced, squared_distances
 
 TRAINING_ROWS = 4096
+FLATTENING = 0.07  # the power of its variance that an axis is divided by
 ORIGIN = "*origin"  # no descriptor has such a name
 
 
@@ -32,12 +33,10 @@ class Projection:
         self.dimensions = len(self._origin)
         # Laid out ahead, as every query takes these steps. A histogram's scale goes into its basis.
         self._steps = [
-            (None, slice(column.start, column.stop), basis * np.float32(FULL**-0.5), span)
+            (None, np.s_[..., column.start : column.stop], basis * np.float32(FULL**-0.5))
             if column.metric == "intersection"
-            else (column, slice(column.start, column.stop), basis, span)
-            for (column, basis), span in zip(
-                self._bases.items(), map(slice, self._starts.tolist(), self._lengths.cumsum().tolist()), strict=True
-            )
+            else (column, np.s_[..., column.start : column.stop], basis)
+            for column, basis in self._bases.items()
         ]
 
     @classmethod
@@ -55,11 +54,12 @@ class Projection:
         return {column.name: basis for column, basis in self._bases.items()} | {ORIGIN: self._origin}
 
     def points(self, rows: Rows) -> Floats:
-        points = np.empty((len(rows), self.dimensions), np.float32)
-        roots = np.sqrt(rows[:, : self._words], dtype=np.float32)  # every histogram's in one pass
-        for column, words, basis, span in self._steps:
-            values = roots[:, words] if column is None else coordinates(column, rows[:, words])
-            points[:, span] = values.dot(basis)
+        roots = np.sqrt(rows[:, : self._words].astype(np.float32))  # every histogram's in one pass
+        pieces = [
+            (roots[words] if column is None else coordinates(column, rows[words])).dot(basis)
+            for column, words, basis in self._steps
+        ]
+        points: Floats = np.concatenate(pieces, axis=1)
         points -= self._origin
         return points
 
@@ -89,7 +89,10 @@ def _fit(column: Column, words: Rows) -> tuple[Floats, Floats]:
     values = coordinates(column, words)
     mean = values.mean(axis=0)
     centered = values - mean
-    _, axes = np.linalg.eigh(centered.T @ centered)
+    variances, axes = np.linalg.eigh(centered.T @ centered)
+    if column.metric == "intersection" and variances[-1] > 0:
+        # Squares overstate large differences, and those lie along the main axes.
+        axes *= (variances / variances[-1]).clip(1e-4) ** -FLATTENING
     # A random turn evens out the variance, which suits an equal number of bits for every coordinate.
     turn, _ = np.linalg.qr(np.random.default_rng(0).normal(size=(dimensions, dimensions)))
     basis = (axes[:, -dimensions:] @ turn).astype(np.float32)
@@ -98,10 +101,15 @@ def _fit(column: Column, words: Rows) -> tuple[Floats, Floats]:
 
 
 def _scale(column: Column, words: Rows, points: Floats) -> float:
-    """Return the factor that makes squared distances between points match true ones, among neighbors."""
-    probes, count = words[:48], max(len(points) // 20, min(len(points), 2))
+    """Return the factor that makes squared distances between points vary as much as true ones, among neighbors.
+
+    Not their size: what all of a query's neighbors have in common doesn't change their order.
+    """
+    probes, count = words[:48], max(len(points) // 20, min(len(points), 8))
     squared = squared_distances(points[: len(probes)], points)
+    np.fill_diagonal(squared, squared.max())
     neighbors = squared.argpartition(count - 1, axis=1)[:, :count]
-    true = sum(distances(column, words[near], probe).sum() for probe, near in zip(probes, neighbors, strict=True))
-    reduced = np.take_along_axis(squared, neighbors, axis=1).sum(dtype=np.float64)
-    return float(true / reduced) ** 0.5 if true and reduced else 1.0
+    true = np.array([distances(column, words[near], probe) for probe, near in zip(probes, neighbors, strict=True)])
+    reduced = np.take_along_axis(squared, neighbors, axis=1).astype(np.float64)
+    wanted, found = true.var(axis=1).sum(), reduced.var(axis=1).sum()
+    return float(wanted / found) ** 0.25 if wanted and found else 1.0

@@ -1,7 +1,8 @@
 """What a search returns."""
 
 from collections.abc import Iterable
-from typing import Any, NamedTuple
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,11 +11,16 @@ from cbir_faiss.models import Metadata
 from cbir_faiss.search.collection import Label
 
 
-class Breakdown(NamedTuple):
+class Breakdown:
     """The weighted parts of the distances of one search's hits."""
 
-    names: tuple[str, ...]
-    parts: NDArray[np.float64]
+    def __init__(self, names: tuple[str, ...], parts: NDArray[np.float64], shares: NDArray[np.float64]) -> None:
+        self.names, self._parts, self._shares = names, parts, shares
+
+    @cached_property
+    def weighted(self) -> list[list[float]]:
+        weighted: list[list[float]] = (self._parts * self._shares).tolist()
+        return weighted
 
 
 class Hit:
@@ -32,8 +38,8 @@ class Hit:
     @property
     def parts(self) -> dict[str, float]:
         """Each descriptor's weighted part of the distance. The parts add up to it."""
-        names, parts = self._breakdown
-        return dict(zip(names, parts[self._position].tolist()))  # noqa: B905 - strict would double the cost
+        breakdown = self._breakdown
+        return dict(zip(breakdown.names, breakdown.weighted[self._position]))  # noqa: B905 - strict doubles the cost
 
     @property
     def metadata(self) -> Metadata:

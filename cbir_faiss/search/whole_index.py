@@ -1,13 +1,12 @@
 """The FAISS index of one short Euclidean descriptor, such as a set of moments. Its answers are exact."""
 
 from collections.abc import Mapping
-from typing import Self
+from typing import Any, Self
 
 import faiss
 import numpy as np
 
 from cbir_faiss.features.layout import Column, Rows
-from cbir_faiss.search.parts import FAISS_BYTES
 from cbir_faiss.search.rescaling import lift, rescale
 from cbir_faiss.search.weighting import Doubles, Floats
 
@@ -16,23 +15,24 @@ ROUNDING = 2e-5
 
 
 class WholeIndex:
-    def __init__(self, column: Column, center: Floats, index: faiss.IndexFlatIP) -> None:
+    def __init__(self, column: Column, arrays: Mapping[str, np.ndarray], index: faiss.IndexFlatIP) -> None:
         self._column = column
-        self._center = center
+        self._center = arrays["center"]
         self._index = index
 
     @classmethod
     def train(cls, column: Column, sample: Rows) -> Self:
         # Centered: in float32, x² − 2qx loses small differences. By the median, as dark images lie far out.
         center = np.median(column.unpack(column.of(sample)), axis=0)
-        return cls(column, center, faiss.IndexFlatIP(2 * column.size))
+        return cls(column, {"center": center}, faiss.IndexFlatIP(2 * column.size))
 
-    @classmethod
-    def load(cls, column: Column, arrays: Mapping[str, np.ndarray]) -> Self:
-        return cls(column, arrays["center"].copy(), faiss.deserialize_index(arrays[FAISS_BYTES]))
+    def freeze(self) -> tuple[Any, Mapping[str, np.ndarray]]:
+        """Return what to store."""
+        return self._index, {"center": self._center}
 
-    def arrays(self) -> dict[str, np.ndarray]:
-        return {"center": self._center, FAISS_BYTES: faiss.serialize_index(self._index)}
+    def thaw(self) -> None:
+        """Copy the vectors out of the file that they may be mapped from, so that more can be added."""
+        self._index = faiss.deserialize_index(faiss.serialize_index(self._index))
 
     def __len__(self) -> int:
         return int(self._index.ntotal)
@@ -59,4 +59,5 @@ class WholeIndex:
         return bounds
 
     def _points(self, rows: Rows) -> Floats:
-        return self._column.unpack(self._column.of(rows)) - self._center
+        points: Floats = self._column.unpack(self._column.of(rows)) - self._center
+        return points

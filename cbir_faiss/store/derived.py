@@ -15,17 +15,16 @@ import xxhash
 from numpy.typing import NDArray
 
 from cbir_faiss.features.layout import Layout, Rows
-from cbir_faiss.search.parts import FAISS_BYTES, FaissIndex, Part, Trainer, load
+from cbir_faiss.search.parts import FaissIndex, Part, Trainer, load
 from cbir_faiss.store.files import map_file, write_whole
 from cbir_faiss.store.state import Derived
 
 ADD_ROWS = 2048
-SLOW_BYTES = 20 * 2**20  # to load
 log = logging.getLogger(__name__)
 
 
 class DerivedIndexes:
-    """The FAISS indexes that one `Derived` record names. Each is loaded when first needed."""
+    """The FAISS indexes that one `Derived` record names. Each is opened when first needed."""
 
     def __init__(self, folder: Path, record: Derived, layout: Layout, rows: Rows, live: NDArray[np.bool_]) -> None:
         self.record, self._layout = record, layout
@@ -33,7 +32,7 @@ class DerivedIndexes:
         self._paths = {part: folder / f"{record.name}-{number}.faiss" for number, part in enumerate(record.parts)}
         # Mapped at once, as the next commit may delete them.
         self._maps = {part: map_file(path) for part, path in self._paths.items()}
-        self._loaded: dict[Part, FaissIndex] = {}
+        self._loaded: dict[Part, tuple[FaissIndex, mmap.mmap | None]] = {}
         self._lock = threading.Lock()
 
     @property
@@ -42,23 +41,13 @@ class DerivedIndexes:
 
     def holding(self, names: Iterable[str]) -> FaissIndex:
         """Return the smallest index that has all the named descriptors."""
-        part = self._smallest(names)
-        if part not in self._loaded:
+        part = next(filter(set(names).issubset, self._paths))
+        loaded = self._loaded.get(part)
+        if not loaded or _is_cut(loaded[1]):
             with self._lock:
-                if part not in self._loaded:
-                    index = self._load(part)
-                    self._loaded[part] = self._remake(part) if index is None else index
-        return self._loaded[part]
-
-    def preload(self, names: Iterable[str]) -> None:
-        part = self._smallest(names)
-        if part not in self._loaded and len(self._maps[part] or b"") > SLOW_BYTES and not self._lock.locked():
-            import faiss  # noqa: F401 - here, as importing would only contend with the caller
-
-            threading.Thread(target=self.holding, args=[part]).start()
-
-    def _smallest(self, names: Iterable[str]) -> Part:
-        return next(filter(set(names).issubset, self._paths))
+                if self._loaded.get(part) is loaded:
+                    self._loaded[part] = self._load(part) or (self._remake(part), None)
+        return self._loaded[part][0]
 
     def repair(self) -> list[str]:
         """Make again each file that is lost or damaged, and return their names."""
@@ -71,7 +60,9 @@ class DerivedIndexes:
         """Write the files from the `earlier` ones and the rows since."""
         for part in self.record.parts:
             # A copy of our own: adding to an index that another thread searches would crash.
-            if (index := earlier._load(part)) is not None:
+            if loaded := earlier._load(part):
+                index, _ = loaded
+                index.thaw()
                 self._save(part, self._fill(index))
 
     def _remake(self, part: Part) -> FaissIndex:
@@ -94,19 +85,26 @@ class DerivedIndexes:
         return index
 
     def _save(self, part: Part, index: FaissIndex) -> None:
-        arrays = index.arrays()
-        body, others = arrays.pop(FAISS_BYTES).data, io.BytesIO()
+        import faiss
+
+        inner, arrays = index.freeze()
+        body, others = faiss.serialize_index(inner).data, io.BytesIO()
         np.savez(others, allow_pickle=False, **arrays)
         chunks = [body, others.getbuffer(), memoryview(len(body).to_bytes(8))]
         write_whole(self._paths[part], [*chunks, _seal(self._paths[part], chunks)])
 
-    def _load(self, part: Part) -> "FaissIndex | None":
+    def _load(self, part: Part) -> "tuple[FaissIndex, mmap.mmap] | None":
+        import faiss
+
         path = self._paths[part]
         for mapped in (self._maps[part], map_file(path)):  # another process may have made it again
             if mapped and _is_sound(path, mapped):
                 length = int.from_bytes(mapped[-24:-16])
+                body = np.frombuffer(mapped, np.uint8, length)
+                inner = faiss.read_index(faiss.ZeroCopyIOReader(faiss.swig_ptr(body), length))
+                inner.referenced_objects = [body]  # it searches the file's own pages, which processes share
                 with np.load(io.BytesIO(mapped[length:-24])) as others:
-                    return load(self._layout, part, {**others, FAISS_BYTES: np.frombuffer(mapped, np.uint8, length)})
+                    return load(self._layout, part, inner, dict(others)), mapped
         return None
 
 
@@ -115,6 +113,11 @@ def _seal(path: Path, chunks: Iterable[memoryview]) -> bytes:
     for chunk in chunks:
         hasher.update(chunk)
     return hasher.digest()
+
+
+def _is_cut(mapped: mmap.mmap | None) -> bool:
+    """Touching a mapped page beyond the end of its file would kill the process."""
+    return mapped is not None and mapped.size() < len(mapped)
 
 
 def _is_sound(path: Path, mapped: mmap.mmap | None) -> bool:

@@ -13,7 +13,6 @@ from cbir_faiss.errors import DamagedIndexError, ImageError, UnknownIdError
 from cbir_faiss.features.layout import Rows
 from cbir_faiss.models import Where
 from cbir_faiss.search.collection import Collection, Label, Selection, Slots
-from cbir_faiss.search.weighting import Weighting
 from cbir_faiss.store import catalog, filters
 from cbir_faiss.store.entry import Copy, File, checksum, digest
 from cbir_faiss.store.snapshot import LocalSelection, Snapshot
@@ -65,10 +64,6 @@ class Reader(Collection):
         except (IndexError, ValueError, TypeError):
             raise catalog.damaged(self.snapshot.folder, "its metadata is altered") from None
         return mask
-
-    def preload(self, weighting: Weighting) -> None:
-        if self.snapshot.derived and weighting.reduced_weights:
-            self.snapshot.derived.preload(weighting.reduced_weights)
 
     def read(self, slots: Slots, start: int = 0, stop: int | None = None) -> Rows:
         return self.snapshot.rows[slots, start:stop]

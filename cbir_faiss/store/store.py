@@ -133,7 +133,8 @@ class Store:
         if self._closed or not self._reuses:
             connection.close()
         else:
-            connection.rollback()
+            if connection.in_transaction:
+                connection.execute("ROLLBACK")  # rollback() would compile it anew each time
             self._idle.append(connection)
 
     def _begin(self, connection: sqlite3.Connection) -> Snapshot:

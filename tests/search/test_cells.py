@@ -1,21 +1,24 @@
 """The FAISS structure of large collections, on a small one."""
 
+import os
 import shutil
 
 import numpy as np
 import pytest
 
 from cbir_faiss import Index
-from cbir_faiss.search import parts, reduced_index
+from cbir_faiss.search import cells, parts
 from tests.support import BruteForce, picture
 
 
-@pytest.fixture
-def large(library, tmp_path, monkeypatch):
+@pytest.fixture(params=["mapped", "in FAISS's own lists, as 0.1.0 wrote them"])
+def large(library, tmp_path, monkeypatch, request):
     monkeypatch.setattr(parts, "LARGE", 1000)
-    monkeypatch.setattr(reduced_index, "SCANNED_PER_LISTED", 3)  # or every cell would be scanned
+    monkeypatch.setattr(cells, "SCANNED_PER_LISTED", 5)  # or every cell would be scanned
     index = Index.open(shutil.copytree(library.store.folder, tmp_path / "index"))
-    with index.store.writing() as writer:
+    with monkeypatch.context() as patch, index.store.writing() as writer:
+        if request.param != "mapped":
+            patch.setattr(cells, "freeze", lambda index: None)
         writer.state.derived = None
     return index
 
@@ -26,7 +29,7 @@ def test_cells_keep_the_recall_under_weights_filters_and_changes(large, queries)
     with large.store.reading() as reader:
         derived = reader.snapshot.derived
         assert derived.record.covered == 2100 > derived.record.trained_at
-        assert derived.holding(["chroma"])._cells > 100
+        assert derived.holding(["chroma"])._index.nlist > 100
     truth, random = BruteForce(large), np.random.default_rng(0)
     presets = [preset["weights"] for name, preset in large.info()["presets"].items() if name != "hierarchical"]
     group = [id for id in truth.ids if id.startswith(("group1", "group2"))]
@@ -38,3 +41,10 @@ def test_cells_keep_the_recall_under_weights_filters_and_changes(large, queries)
         recalls.append(truth.recall(filtered, query, weights, among=group))
     assert np.mean(recalls) >= 0.99
     assert large.search(picture(3001, 1))[0].id == "new/1"
+
+
+def test_codes_cut_under_an_open_index_are_made_again(large, queries):
+    before = large.search(queries[0])
+    for path in large.store.folder.glob("*.faiss"):
+        os.truncate(path, 100)
+    assert large.search(queries[0]) == before
