@@ -100,14 +100,18 @@ def main(soak_minutes: int) -> None:
     ids, changes = np.random.default_rng(0).permutation(index.ids()).tolist(), writes(expected)
     kinds = {
         "`/healthz`": [request("GET", "/healthz")],
-        "by id, each asked once": [search(id=id) for id in ids],
-        "by id, among 500": [search(id=id) for id in ids[:500]],
+        "by id, asked for the first time": [search(id=id) for id in ids],
+        "by id, all asked before": [search(id=id, k=20) for id in ids],
         "by upload": [search(image=b64encode(path.read_bytes()).decode()) for path in corpus.queries()],
         "filtered": [search(id=id, where={"folder": "corel5k"}) for id in ids],
         "hierarchical": [search(id=id, preset="hierarchical") for id in ids],
     }
     with serving(folder) as (process, port):
-        idle = {name: uvloop.run(load(port, reads, iter(()), SECONDS))[0] for name, reads in kinds.items()}
+        idle = {}
+        for name, reads in kinds.items():
+            if "before" in name:
+                uvloop.run(send(port, iter(reads), 60))
+            idle[name] = uvloop.run(load(port, reads, iter(()), SECONDS))[0]
         busy = {name: uvloop.run(load(port, reads, changes, SECONDS)) for name, reads in kinds.items()}
         rows = (
             [name, *summary(idle[name], SECONDS), *summary(busy[name][0], SECONDS), busy[name][1] // SECONDS]

@@ -1,6 +1,6 @@
 """The ASGI application around one open index."""
 
-import logging
+import gc
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from importlib.metadata import version
@@ -8,30 +8,23 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from fastapi import FastAPI, Request
+from fastapi import FastAPI
 from fastapi.exceptions import RequestValidationError
-from fastapi.responses import FileResponse, JSONResponse
+from fastapi.responses import FileResponse
+from fastapi.routing import APIRoute
 from fastapi.staticfiles import StaticFiles
 
 from cbir_faiss import errors
 from cbir_faiss.index import Index
-from cbir_faiss.models import explain
 from cbir_faiss.service.guard import Guard
 from cbir_faiss.service.lanes import Lanes
 from cbir_faiss.service.messages import BatchRequest
 from cbir_faiss.service.metrics import Metrics
+from cbir_faiss.service.refusals import refuse
 from cbir_faiss.service.routes import make_routes
+from cbir_faiss.service.shortcut import Shortcut
 
 PAGE = Path(__file__).with_name("page")
-STATUSES = {
-    errors.UnknownIdError: 404,
-    errors.ImageTooLargeError: 413,
-    errors.ImageError: 422,
-    errors.InputError: 422,
-    errors.CbirError: 503,
-}
-
-log = logging.getLogger(__name__)
 
 
 class Service(FastAPI):
@@ -51,29 +44,22 @@ def create_app(index: Index, *, token: str | None = None, public: bool = False) 
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
         await lanes.slow.run(_warm_up, index)
+        gc.freeze()  # or each full collection would hold requests up while it walks all that was imported
         yield
         lanes.close()
 
     # No /docs: FastAPI's page for it loads scripts from a CDN.
     app = Service(title="cbir-faiss", version=version("cbir-faiss"), lifespan=lifespan, docs_url=None, redoc_url=None)
-    app.include_router(make_routes(index, lanes, metrics))
+    routes = make_routes(index, lanes, metrics)
+    app.include_router(routes)
     app.mount("/page", StaticFiles(directory=PAGE))
     app.add_route("/", lambda _: FileResponse(PAGE / "index.html"), include_in_schema=False)
-    app.add_exception_handler(errors.CbirError, _refuse)
-    app.add_exception_handler(RequestValidationError, _refuse)
+    app.add_exception_handler(errors.CbirError, refuse)
+    app.add_exception_handler(RequestValidationError, refuse)
+    [search] = (each for each in routes.routes if isinstance(each, APIRoute) and each.path == "/search")
+    app.add_middleware(Shortcut, route=search)
     app.add_middleware(Guard, token=token, public=public, metrics=metrics)
     return app
-
-
-async def _refuse(_: Request, error: Exception) -> JSONResponse:
-    if isinstance(error, RequestValidationError):
-        return JSONResponse({"detail": explain(error)}, 422)
-    status = next(status for kind, status in STATUSES.items() if isinstance(error, kind))
-    if status != 503:
-        return JSONResponse({"detail": str(error).encode(errors="replace").decode()}, status)
-    log.error("%s", error)  # it may name the server's paths, so the caller gets less
-    cause = "another writer holds it" if isinstance(error, errors.IndexBusyError) else "see the service's log"
-    return JSONResponse({"detail": f"the index can't be used just now: {cause}."}, 503, {"Retry-After": "1"})
 
 
 def _warm_up(index: Index) -> None:

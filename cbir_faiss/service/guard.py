@@ -5,8 +5,8 @@ import hmac
 import ipaddress
 import re
 import time
+from functools import lru_cache
 
-from starlette.datastructures import Headers
 from starlette.exceptions import HTTPException
 from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
@@ -33,6 +33,11 @@ def is_loopback(host: str) -> bool:
         return host.lower() == "localhost"
 
 
+@lru_cache(64)
+def _names_loopback(host_header: str) -> bool:
+    return is_loopback(re.sub(r":\d+$", "", host_header).strip("[]"))
+
+
 class Guard:
     """ASGI middleware. With `public`, reads need the token too."""
 
@@ -57,7 +62,7 @@ class Guard:
 
         self._in_flight += 1
         try:
-            headers = Headers(scope=scope)
+            headers = {name.decode("latin-1"): value.decode("latin-1") for name, value in reversed(scope["headers"])}
             self._check_caller(scope, headers)
             await self._read_body(scope, headers, receive, chunks)
             waiting: list[Message] = [{"type": "http.request", "body": b"".join(chunks)}]
@@ -76,7 +81,7 @@ class Guard:
                 time.perf_counter() - started,
             )
 
-    def _check_caller(self, scope: Scope, headers: Headers) -> None:
+    def _check_caller(self, scope: Scope, headers: dict[str, str]) -> None:
         scheme, _, given = headers.get("authorization", "").partition(" ")
         if (
             self._token
@@ -86,7 +91,7 @@ class Guard:
             return  # no other site's page can have it
         host = headers.get("host", "")
         # Another site can point its own name at 127.0.0.1, and so become "the same origin".
-        if not self._public and not is_loopback(re.sub(r":\d+$", "", host).strip("[]")):
+        if not self._public and not _names_loopback(host):
             raise HTTPException(403, "without the token, this service answers only to localhost or a loopback address.")
         writes = scope["method"] in ("PUT", "DELETE")
         if not writes and OPEN_PATHS.fullmatch(scope["path"]):
@@ -104,7 +109,7 @@ class Guard:
                 401, "this needs the token, as Authorization: Bearer TOKEN.", {"WWW-Authenticate": "Bearer"}
             )
 
-    async def _read_body(self, scope: Scope, headers: Headers, receive: Receive, chunks: list[bytes]) -> None:
+    async def _read_body(self, scope: Scope, headers: dict[str, str], receive: Receive, chunks: list[bytes]) -> None:
         if self._in_flight > limits.IN_FLIGHT and scope["path"] != "/healthz":
             raise _busy(f"{limits.IN_FLIGHT} requests")
         if scope["method"] not in ("POST", "PUT") or OPEN_PATHS.fullmatch(scope["path"]):

@@ -1,6 +1,7 @@
 """Prometheus metrics, summed over all worker processes."""
 
 import os
+from functools import cache
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, generate_latest, multiprocess
 
@@ -16,10 +17,12 @@ class Metrics:
             "cbir_request_seconds", "Time to answer.", ["route"], buckets=SECONDS, registry=registry
         )
         self._images = Gauge("cbir_images", "Images in the index.", multiprocess_mode="mostrecent", registry=registry)
+        # Looking a label up takes longer than counting.
+        self._counter, self._histogram = cache(self._requests.labels), cache(self._seconds.labels)
 
     def record(self, route: str, status: int, seconds: float) -> None:
-        self._requests.labels(route, status).inc()
-        self._seconds.labels(route).observe(seconds)
+        self._counter(route, status).inc()
+        self._histogram(route).observe(seconds)
 
     def render(self, images: int) -> bytes:
         self._images.set(images)

@@ -1,8 +1,6 @@
 """Running the service on uvicorn."""
 
-import ctypes
 import os
-import platform
 import signal
 import sys
 from tempfile import TemporaryDirectory
@@ -13,11 +11,11 @@ import uvicorn
 from cbir_faiss.errors import InputError
 from cbir_faiss.index import Index
 from cbir_faiss.processes import ONE_THREAD
+from cbir_faiss.service.memory import keep_flat
 
 if TYPE_CHECKING:
     from fastapi import FastAPI
 
-M_ARENA_MAX = -8
 TOKEN = "CBIR_FAISS_TOKEN"
 # Worker processes get their settings from the environment.
 LOCATION, HOST = "CBIR_FAISS_SERVED_INDEX", "CBIR_FAISS_SERVED_HOST"
@@ -57,8 +55,6 @@ def from_environment() -> "FastAPI":
     from cbir_faiss.service.guard import is_loopback
 
     threadpool_limits(1)  # requests are the unit of parallel work
-    if platform.libc_ver()[0] == "glibc":
-        # One heap: with one a thread, each would come to keep the most memory that it ever needed.
-        ctypes.CDLL(None).mallopt(M_ARENA_MAX, 1)
+    keep_flat()
     index = Index.open(os.environ[LOCATION])
     return create_app(index, token=os.environ.get(TOKEN) or None, public=not is_loopback(os.environ[HOST]))
