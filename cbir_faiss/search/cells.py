@@ -29,11 +29,11 @@ def make_index(points: Floats, cells: int, bits: int) -> Any:
 def add(index: Any, points: Floats) -> None:
     """FAISS would file a vector by its inner product with the centers. It belongs with the nearest."""
     centers = index.quantizer
-    as_query = faiss.LinearTransform(centers.d, centers.d, True)
-    faiss.copy_array_to_vector(np.diag(np.tile(np.array([2, 0], np.float32), centers.d // 2)).ravel(), as_query.A)
-    faiss.copy_array_to_vector(np.tile(np.array([0, -1], np.float32), centers.d // 2), as_query.b)
-    as_query.is_trained = True
-    nearest_center = faiss.IndexPreTransform(as_query, centers)
+    plain = faiss.IndexFlatL2(points.shape[1])
+    plain.add(centers.reconstruct_n()[:, ::2])
+    evens = np.arange(0, centers.d, 2, np.int32)
+    unlift = faiss.RemapDimensionsTransform(centers.d, plain.d, faiss.swig_ptr(evens))
+    nearest_center = faiss.IndexPreTransform(unlift, plain)
     index.quantizer = nearest_center
     try:
         index.add(lift(points))

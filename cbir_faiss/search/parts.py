@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 Part: TypeAlias = tuple[str, ...]
 FaissIndex: TypeAlias = "ReducedIndex | WholeIndex"
 
+KDEH = ("kdeh-hsv", "kdeh-rg", "kdeh-hue", "kdeh-edge")  # what palettes and the paper's rankings weight
 MEDIUM = 4000  # images: from here, the default preset has an index of its own, which is quicker to scan
 LARGE = 40_000  # from here, every preset and long vector has, and reduced indexes are split into cells
 CELLS_PER_ROOT = 2.5  # of the number of images
@@ -30,7 +31,8 @@ def choose_parts(layout: Layout, total: int) -> list[Part]:
     reduced = tuple(name for name, column in layout.columns.items() if is_reduced(column))
     groups: list[Container[str]] = [reduced]
     if total >= LARGE:
-        groups += [*WEIGHTS.values(), *([name] for name in reduced if layout.columns[name].metric != "intersection")]
+        vectors = ([name] for name in reduced if layout.columns[name].metric != "intersection")
+        groups += [*WEIGHTS.values(), KDEH, *vectors]
     elif total >= MEDIUM:
         groups += [WEIGHTS["similar"]]
     parts = [tuple(name for name in reduced if name in group) for group in groups]
