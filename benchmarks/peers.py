@@ -28,8 +28,12 @@ Point = tuple[str, str, float, float, float, float]
 
 def measure(size: str) -> Iterator[Point]:
     index = corpus.index(size)
-    queries = [index.extract(path) for path in corpus.queries()[: QUERIES[size]]]
     vectors = Vectors(index, index.info()["presets"]["similar"]["weights"])
+    # Rounded as ours are, or the peers would lose .001 of recall to the truth's 16 bits.
+    layout, names = vectors.layout, tuple(vectors.weights)
+    queries = [
+        layout.unpack(layout.pack(index.extract(path), names), names) for path in corpus.queries()[: QUERIES[size]]
+    ]
     cuts = [index.search(query, exact=True)[-1].distance for query in queries]
 
     with index.store.reading() as reader:
@@ -41,7 +45,7 @@ def measure(size: str) -> Iterator[Point]:
             ours.add(rows[start : start + 2048])
         cost = time.process_time() - started, faiss.serialize_index(ours.freeze()[0]).nbytes / 1e6
         # Users have nothing to set here. Other lengths of the shortlist only draw the curve.
-        for factor in (0.3, 0.5, 1, 2):
+        for factor in (0.4, 0.6, 1, 2):
             with patch.object(nearest, "SHORTLIST", factor * nearest.SHORTLIST):
                 found = [[hit.distance for hit in index.search(query)] for query in queries]
                 yield (
@@ -64,7 +68,7 @@ def measure(size: str) -> Iterator[Point]:
             cost = time.process_time() - started, 4 * (peer.ntotal * peer.d + links) / 1e6
             one_thread()
             asked = [vectors.of(query, root) for query in queries]
-            for breadth in (24, 48, 96, 192, 384) if links else (0,):
+            for breadth in (24, 48, 96, 192, 384, 768) if links else (0,):
                 search = partial(
                     peer.search, k=20, params=faiss.SearchParametersHNSW(efSearch=breadth) if links else None
                 )

@@ -1,5 +1,6 @@
 """Worker processes that start safely from any program, and never outlive it."""
 
+import gc
 import os
 import signal
 import threading
@@ -41,6 +42,7 @@ def _follow(parent: int) -> None:
             time.sleep(0.25)
         os._exit(1)
 
+    gc.set_threshold(10_000)  # imports make many objects and no garbage
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     if os.name == "posix":  # on Windows, a launcher may stand between the two
         threading.Thread(target=watch, daemon=True).start()

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from cbir_faiss.errors import InputError
 from cbir_faiss.search.collection import Collection, Selection, Slots
+from cbir_faiss.search.probe import ranks
 
 Codes = NDArray[np.int64]
 
@@ -18,12 +19,17 @@ class Classes(NamedTuple):
     codes: Codes
     """Each image's place in `names`, or −1 if it has no class."""
     names: list[str]
+    ranks: NDArray[np.intp]
+    """Each image's place in order of id."""
+
+    def ranks_of(self, slots: Slots) -> NDArray[np.intp]:
+        return self.ranks[self.slots.searchsorted(slots)]
 
     def with_company(self) -> Codes:
         """Return the positions of the images whose class has another member, in order of id."""
         sizes = np.bincount(self.codes + 1)
         positions = ((self.codes >= 0) & (sizes[self.codes + 1] > 1)).nonzero()[0]
-        return np.array(sorted(positions, key=self.ids.__getitem__), np.int64)
+        return positions[self.ranks[positions].argsort()]
 
 
 def read_classes(collection: Collection, selection: Selection, column: str | None) -> Classes:
@@ -39,4 +45,5 @@ def read_classes(collection: Collection, selection: Selection, column: str | Non
         )
     codes = {name: code for code, name in enumerate(sorted(sizes))}
     in_order = np.array([-1 if text is None else codes[text] for text in texts], np.int64)
-    return Classes(selection.slots, [label.id for label in labels], in_order, list(codes))
+    ids = [label.id for label in labels]
+    return Classes(selection.slots, ids, in_order, list(codes), ranks(ids))

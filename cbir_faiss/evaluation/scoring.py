@@ -98,7 +98,7 @@ def _simulate(
 ) -> list[Doubles]:
     """Return one query's measures before feedback, and after each round."""
     own = classes.slots[position : position + 1]
-    probe = Probe(collection, collection.read(own)[0], int(own[0]))
+    probe = Probe(collection, collection.read(own)[0], int(own[0]), classes.ranks_of)
     shown: list[int] = []
     results = []
     for _ in range(rounds + 1):

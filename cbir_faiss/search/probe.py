@@ -1,5 +1,6 @@
 """A query aimed at a collection: scoring images, and putting them in order."""
 
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -28,6 +29,8 @@ class Probe(NamedTuple):
     row: Rows
     own: int | None = None
     """The query's slot, if it is a stored image that the results leave out."""
+    id_ranks: Callable[[Slots], NDArray[np.intp]] | None = None
+    """Gives numbers that sort as the slots' ids do. A whole ranking has too many ties to look their ids up."""
 
     def others(self, slots: Slots) -> Slots:
         return slots if self.own is None else slots[slots != self.own]
@@ -55,7 +58,14 @@ class Probe(NamedTuple):
             ranked = ranked[: ranked.searchsorted(ranked[:k][-1], "right")]
             equal = (ranked[1:] == ranked[:-1]).nonzero()[0]
             tied = np.union1d(equal, equal + 1)
-            ids = [label.id for label in self.collection.labels(slots[order[tied]])]
-            keys = sorted(zip(ranked[tied].tolist(), ids, order[tied].tolist(), strict=True))
-            order[tied] = [position for _, _, position in keys]
+            by_id = (self.id_ranks or self._look_up_ranks)(slots[order[tied]])
+            order[tied] = order[tied][np.lexsort((by_id, ranked[tied]))]
         return order[:k]
+
+    def _look_up_ranks(self, slots: Slots) -> NDArray[np.intp]:
+        return ranks([label.id for label in self.collection.labels(slots)])
+
+
+def ranks(ids: Sequence[str]) -> NDArray[np.intp]:
+    """Return each id's place in sorted order."""
+    return np.argsort(sorted(range(len(ids)), key=ids.__getitem__))

@@ -15,7 +15,7 @@ from cbir_faiss.search.collection import Collection, Slots, batches
 Doubles: TypeAlias = NDArray[np.float64]
 Floats: TypeAlias = NDArray[np.float32]
 
-CACHE_WORDS = 150_000  # rows are compared in blocks that fit the processor's cache
+CACHE_WORDS = 400_000  # rows are compared in blocks that fit the processor's cache
 WHOLE_SIZE = 32
 
 
@@ -99,7 +99,7 @@ class Weighting:
             bins = collection.read(slots, start, stop)
             np.minimum(bins, query[start:stop], out=bins)
             # For 16 bits, ~overlap is FULL − overlap.
-            parts.append((~np.add.reduceat(bins, offsets, 1, np.uint16)).astype(np.float64) / float(FULL))
+            parts.append((~np.add.reduceat(bins, offsets, 1, np.uint16)).astype(np.float64) / FULL)
         for column in self._others:
             words = collection.read(slots, column.start, column.stop)
             parts.append(distances(column, words, column.of(query), self.components.get(column.name))[:, None])
