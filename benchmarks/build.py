@@ -42,10 +42,15 @@ def repeated(paths: list[Path], count: int) -> Path:
     return folder
 
 
-def cost(name: str, folder: Path, workers: int, rounds: int) -> list[object]:
+def cost(name: str, folder: Path, workers: int, rounds: int, less: Path | None = None) -> list[object]:
+    """With `less`, a smaller folder, count only what the further images add, as the script's loop does."""
     paths = sorted(path for path in folder.rglob("*") if path.is_file())
     sample = paths[:20] if "amera" in name else paths
-    pairs = [(script(sample), build(folder, workers)[1] / len(paths)) for _ in range(rounds)]
+    count = len(paths) - (sum(path.is_file() for path in less.rglob("*")) if less else 0)
+    pairs = [
+        (script(sample), (build(folder, workers)[1] - (build(less, workers)[1] if less else 0)) / count)
+        for _ in range(rounds)
+    ]
     theirs, ours = map(median, zip(*pairs, strict=True))
     return [name, workers, ms(1000 * theirs), ms(1000 * ours), f"{ours / theirs:.2f}×"]
 
@@ -72,10 +77,12 @@ def peak_memory(folder: Path) -> list[str]:
 def main() -> None:
     cv2.setNumThreads(1)
     corel, camera = corpus.PHOTOS / "corel1k", sorted((corpus.DATA / "camera").glob("*.jpg"))
+    five_times = repeated(sorted(corel.glob("*/*")), 5000)
     cases = [
         ("corel1k", corel, 1, 5),
         ("corel1k", corel, 2, 5),
-        ("corel1k five times over", repeated(sorted(corel.glob("*/*")), 5000), 2, 3),
+        ("corel1k five times over", five_times, 2, 3),
+        ("the last 4,000 of those", five_times, 2, 3, corel),
         ("200 camera JPEGs", repeated(camera, 200), 2, 3),
     ]
     header = ["Images", "Workers", "Script, ms", "Build, ms", "Ratio"]

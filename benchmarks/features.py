@@ -62,6 +62,8 @@ def measure(size: str) -> dict[str, list[float | None]]:
 
         for name, (options, flags) in FLAGS.items():
             query(name, [{"id": id, **options} for id in ids], "--id", ids[0], *flags.split())
+        fresh = [{"id": id, "where": {"shelf": {"lt": 200 + n}}} for n, id in enumerate(ids)]  # more than are kept
+        query("wide filter, new each time", fresh, "--id", ids[0], "--where", "shelf<200")
         shown = [[hit.id for hit in index.search(id=id)] for id in ids]
         marks = [f"--{'irrelevant' if place % 3 == 0 else 'relevant'}={id}" for place, id in enumerate(shown[0])]
         for method in ("ridge", "fei"):

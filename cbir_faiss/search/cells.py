@@ -31,7 +31,7 @@ def add(index: Any, points: Floats) -> None:
     centers = index.quantizer
     plain = faiss.IndexFlatL2(points.shape[1])
     plain.add(centers.reconstruct_n()[:, ::2])
-    evens = np.arange(0, centers.d, 2, np.int32)
+    evens = np.arange(0, centers.d, 2, dtype=np.int32)
     unlift = faiss.RemapDimensionsTransform(centers.d, plain.d, faiss.swig_ptr(evens))
     nearest_center = faiss.IndexPreTransform(unlift, plain)
     index.quantizer = nearest_center

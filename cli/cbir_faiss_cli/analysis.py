@@ -129,7 +129,7 @@ def select_features(
     location: options.Location,
     descriptor: Annotated[str, Option(metavar="NAME", help="Whose components to rank.")] = "moments-a",
     top: Annotated[int, Option(metavar="N", help="How many features the decision tree gets.")] = 4,
-    beta: Annotated[float | None, Option(help="A fixed weight for redundancy. Default: its mean.")] = None,
+    beta: Annotated[float | None, Option(metavar="B", help="A fixed weight for redundancy. Default: its mean.")] = None,
     label: options.Label = None,
     as_json: options.AsJson = False,
 ) -> None:
@@ -157,7 +157,7 @@ def select_features(
 
 
 def inspect(
-    image: Annotated[Path, Argument(metavar="IMAGE")],
+    image: Annotated[Path, Argument(metavar="IMAGE", help="The picture to look at.")],
     output: Annotated[Path, Option("--output", "-o", metavar="PICTURE.png", help="The picture to write.")],
 ) -> None:
     """Draw an image's edges, corners, radii and histograms.

@@ -3,12 +3,13 @@
 import gc
 import io
 import sys
+from typing import Annotated
 
 import typer
 
 from cbir_faiss import CbirError
 from cbir_faiss_cli import analysis, building, searching, sharing
-from cbir_faiss_cli.output import say
+from cbir_faiss_cli.output import say, show
 
 app = typer.Typer(
     help="Find the pictures that look like this one. Start with: cbir-faiss demo",
@@ -35,6 +36,21 @@ for command in (
     sharing.publish,
 ):
     app.command()(command)
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        show(f"cbir-faiss {version('cbir-faiss')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    _: Annotated[bool, typer.Option("--version", callback=_show_version, help="Show the version and exit.")] = False,
+) -> None:
+    pass
 
 
 def main() -> None:

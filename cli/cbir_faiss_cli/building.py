@@ -117,7 +117,9 @@ def verify(location: options.Folder) -> None:
     show(f"{location} is sound: {total:,} images.")
 
 
-def remove(location: options.Folder, ids: Annotated[list[str], Argument(metavar="ID")]) -> None:
+def remove(
+    location: options.Folder, ids: Annotated[list[str], Argument(metavar="ID", help="The images to remove.")]
+) -> None:
     """Remove images from an index. Their files stay, so the next build finds them again.
 
     Example: cbir-faiss remove photos.cbir beach/100.jpg
@@ -132,7 +134,9 @@ def add_vectors(
     name: Annotated[str, Argument(metavar="NAME", help="What queries will call them.")],
     vectors: Annotated[Path, Argument(metavar="FILE.npy", help="A 2-D array, with a row for each id.")],
     ids: Annotated[Path | None, Option(metavar="FILE", help="An id a line. Default: every id, sorted.")] = None,
-    metric: Annotated[str | None, Option(help="cosine (the default), euclidean or intersection.")] = None,
+    metric: Annotated[
+        str | None, Option(metavar="NAME", help="cosine (the default), euclidean or intersection.")
+    ] = None,
 ) -> None:
     """Store vectors that were computed elsewhere.
 

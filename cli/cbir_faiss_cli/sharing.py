@@ -12,8 +12,10 @@ from cbir_faiss_cli.output import show, show_json
 
 def serve(
     location: options.Location,
-    host: Annotated[str, Option(help="Any address but loopback needs CBIR_FAISS_TOKEN.")] = "127.0.0.1",
-    port: Annotated[int, Option(min=0, max=65535)] = 8000,
+    host: Annotated[
+        str, Option(metavar="ADDRESS", help="Any address but loopback needs CBIR_FAISS_TOKEN.")
+    ] = "127.0.0.1",
+    port: Annotated[int, Option(min=0, max=65535, metavar="N", help="0 picks a free one.")] = 8000,
     workers: Annotated[int, Option(min=1, metavar="N", help="Processes, which share the mapped index.")] = 1,
 ) -> None:
     """Serve the HTTP API and the search page. Writes are off unless CBIR_FAISS_TOKEN is set.

@@ -1,5 +1,6 @@
 import json
 import sys
+from importlib.metadata import version
 
 import numpy as np
 import pytest
@@ -157,3 +158,7 @@ def test_the_demo_runs_twice_and_only_in_its_own_folder(run, photos, tmp_path):
         assert run("demo").out.splitlines()[2].split()[1].startswith("coffee/")
     assert (tmp_path / "cbir-demo/results.html").read_text().count("data:image/jpeg") == 40
     run("demo", "-o", photos, status=1)
+
+
+def test_version(run):
+    assert run("--version").out == f"cbir-faiss {version('cbir-faiss')}\n"

@@ -1,6 +1,7 @@
 """Readers beside a writer, across threads and processes."""
 
 import os
+import shutil
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -9,6 +10,7 @@ from pathlib import Path
 import pytest
 
 from cbir_faiss import Index, IndexBusyError
+from cbir_faiss.search.parts import Trainer
 from cbir_faiss.store import lock
 from tests.support import picture
 
@@ -88,3 +90,20 @@ def test_an_index_in_a_read_only_place_opens_and_writes_nothing(empty, monkeypat
     index = Index.open(folder)
     assert index.search(picture(0))[0].id == "a"
     assert sorted(folder.iterdir()) == before
+
+
+def test_searches_keep_their_faiss_indexes_while_a_compaction_trains_new_ones(library, tmp_path, monkeypatch):
+    index = Index.open(shutil.copytree(library.store.folder, tmp_path / "index"))
+    seen, train = [], Trainer.train
+
+    def look_and_train(self, part):
+        with index.store.reading() as reader:
+            seen.append((reader.total, reader.snapshot.derived is not None))
+        return train(self, part)
+
+    monkeypatch.setattr(Trainer, "train", look_and_train)
+    index.remove_many(index.ids()[1200:])
+    assert set(seen) == {(1200, True)}
+    with index.store.reading() as reader:
+        assert reader.snapshot.state.slots == reader.snapshot.derived.record.covered == 1200
+    assert index.verify() == ([], [], [])
