@@ -129,7 +129,7 @@ def _fixed_point(run: Run, features: Features) -> NDArray[np.float64]:
     bins = np.concatenate([_vector(features, column) for column in run.columns]).astype(np.float64)
     totals = np.add.reduceat(bins, run.offsets)
     listed = totals.tolist()
-    if not (np.minimum.reduce(bins) >= 0 and min(listed) > 1e-30 and max(listed) < 1e30):
+    if not (bins[bins.argmin()] >= 0 and min(listed) > 1e-30 and max(listed) < 1e30):
         valid = (np.minimum.reduceat(bins, run.offsets) >= 0) & (totals > 1e-30) & (totals < 1e30)
         name = run.columns[valid.argmin()].name
         raise InputError(f'"{name}" is a histogram: no bin may be negative, NaN or infinite, nor all zero.')

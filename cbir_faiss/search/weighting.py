@@ -99,7 +99,7 @@ class Weighting:
             bins = collection.read(slots, start, stop)
             np.minimum(bins, query[start:stop], out=bins)
             # For 16 bits, ~overlap is FULL − overlap.
-            parts.append((~np.add.reduceat(bins, offsets, 1, np.uint16)).astype(np.float64) / FULL)
+            parts.append(~np.add.reduceat(bins, offsets, 1, np.uint16) / FULL)
         for column in self._others:
             words = collection.read(slots, column.start, column.stop)
             parts.append(distances(column, words, column.of(query), self.components.get(column.name))[:, None])
