@@ -13,7 +13,7 @@ import subprocess
 import sys
 import time
 from base64 import b64encode
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -23,10 +23,14 @@ import uvloop
 from benchmarks import corpus
 from benchmarks.common import COMMAND, memory_mb, ms, table
 from cbir_faiss import Index
+from cbir_faiss.service.answers import LONGEST_BODY
 
 TOKEN = os.urandom(8).hex()
 CONNECTIONS = 8
-SECONDS = 5
+SECONDS = 7
+
+Result = tuple[list[float], int]
+"""The seconds that each read took, and the number of writes."""
 
 
 @contextmanager
@@ -50,8 +54,9 @@ def request(method: str, path: str, body: bytes = b"") -> bytes:
     return f"{method} {path} HTTP/1.1\r\nHost: 127.0.0.1\r\n{token}Content-Length: {len(body)}\r\n\r\n".encode() + body
 
 
-def search(**options: object) -> bytes:
-    return request("POST", "/search", json.dumps(options).encode())
+def search(kept: bool = False, **options: object) -> bytes:
+    """Unless `kept`, the body is padded until the service won't keep its answer, so that each request searches."""
+    return request("POST", "/search", json.dumps(options).encode().ljust(0 if kept else LONGEST_BODY + 1))
 
 
 async def send(port: int, requests: Iterator[bytes], duration: float) -> list[float]:
@@ -82,12 +87,20 @@ def writes(expected: dict[str, int]) -> Iterator[bytes]:
             yield request("PUT", f"/images/{id}?metadata=%7B%22n%22:{number}%7D", images[number % len(images)])
 
 
-async def load(port: int, reads: list[bytes], changes: Iterator[bytes], duration: float) -> tuple[list[float], int]:
-    shared = itertools.cycle(reads)
+async def load(port: int, reads: Iterator[bytes], changes: Iterator[bytes], duration: float) -> Result:
     written, *read = await asyncio.gather(
-        send(port, changes, duration), *(send(port, shared, duration) for _ in range(CONNECTIONS))
+        send(port, changes, duration), *(send(port, reads, duration) for _ in range(CONNECTIONS))
     )
     return list(itertools.chain(*read)), len(written)
+
+
+def take_turns(port: int, kinds: Mapping[str, Iterator[bytes]], changes: Iterator[bytes]) -> dict[str, Result]:
+    """Give each kind of request `SECONDS`, one at a time, so that the machine's noise falls on all alike."""
+    turns = [{name: uvloop.run(load(port, reads, changes, 1)) for name, reads in kinds.items()} for _ in range(SECONDS)]
+    return {
+        name: ([took for turn in turns for took in turn[name][0]], sum(turn[name][1] for turn in turns))
+        for name in kinds
+    }
 
 
 def summary(took: list[float], duration: float) -> list[str]:
@@ -98,23 +111,20 @@ def main(soak_minutes: int) -> None:
     folder = shutil.copytree(corpus.labelled("").store.folder, corpus.WORK / "scratch.cbir")
     index, expected = Index.open(folder), {}
     ids, changes = np.random.default_rng(0).permutation(index.ids()).tolist(), writes(expected)
-    kinds = {
+    requests = {
         "`/healthz`": [request("GET", "/healthz")],
-        "by id, asked for the first time": [search(id=id) for id in ids],
-        "by id, all asked before": [search(id=id, k=20) for id in ids],
+        "by id": (by_id := [search(kept=True, id=id) for id in ids]),
+        "by id, no answer kept": [search(id=id) for id in ids],
         "by upload": [search(image=b64encode(path.read_bytes()).decode()) for path in corpus.queries()],
         "filtered": [search(id=id, where={"folder": "corel5k"}) for id in ids],
         "hierarchical": [search(id=id, preset="hierarchical") for id in ids],
     }
+    kinds = {name: itertools.cycle(each) for name, each in requests.items()}
     with serving(folder) as (process, port):
-        idle = {}
-        for name, reads in kinds.items():
-            if "before" in name:
-                uvloop.run(send(port, iter(reads), 60))
-            idle[name] = uvloop.run(load(port, reads, iter(()), SECONDS))[0]
-        busy = {name: uvloop.run(load(port, reads, changes, SECONDS)) for name, reads in kinds.items()}
+        uvloop.run(send(port, iter(by_id), 60))
+        idle, busy = take_turns(port, kinds, iter(())), take_turns(port, kinds, changes)
         rows = (
-            [name, *summary(idle[name], SECONDS), *summary(busy[name][0], SECONDS), busy[name][1] // SECONDS]
+            [name, *summary(idle[name][0], SECONDS), *summary(busy[name][0], SECONDS), busy[name][1] // SECONDS]
             for name in kinds
         )
         header = [
@@ -129,7 +139,7 @@ def main(soak_minutes: int) -> None:
         ]
         table(f"photos10k, one worker, {CONNECTIONS} connections", header, rows)
 
-        mixed = [each for group in zip(*map(itertools.cycle, kinds.values()), ids, strict=False) for each in group[:-1]]
+        mixed = itertools.chain.from_iterable(zip(*kinds.values(), strict=True))
         minutes = []
         for minute in range(1, soak_minutes + 1):
             took, written = uvloop.run(load(port, mixed, changes, 60))
