@@ -5,6 +5,8 @@ import os
 import signal
 import threading
 import time
+from collections.abc import Sequence
+from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
@@ -26,12 +28,21 @@ def can_start_pool() -> bool:
     return not current_process().daemon
 
 
-def start_pool(workers: int, environment: dict[str, str] | None = None) -> "Executor":
+def start_pool(workers: int, environment: dict[str, str], modules: Sequence[str] = ()) -> "Executor":
+    """Each worker imports `modules` first."""
     # Loky, as a fork hangs after any use of OpenMP, and a plain spawn runs the caller's script again.
     from loky import ProcessPoolExecutor
 
-    pool: Executor = ProcessPoolExecutor(workers, initializer=_follow, initargs=(os.getpid(),), env=environment)
+    pool: Executor = ProcessPoolExecutor(workers, initializer=_start, initargs=(os.getpid(), modules), env=environment)
     return pool
+
+
+def _start(parent: int, modules: Sequence[str]) -> None:
+    _follow(parent)
+    gc.set_threshold(10_000)  # imports make many objects and no garbage
+    for name in modules:
+        import_module(name)
+    gc.freeze()  # or loky would search them all for cycles, each second
 
 
 def _follow(parent: int) -> None:
@@ -42,7 +53,6 @@ def _follow(parent: int) -> None:
             time.sleep(0.25)
         os._exit(1)
 
-    gc.set_threshold(10_000)  # imports make many objects and no garbage
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     if os.name == "posix":  # on Windows, a launcher may stand between the two
         threading.Thread(target=watch, daemon=True).start()

@@ -4,6 +4,7 @@ from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import BrokenExecutor, CancelledError, Future
 from contextlib import contextmanager
+from functools import partial
 from typing import NamedTuple
 
 from cbir_faiss.errors import ImageError, InputError, StorageError, import_extra
@@ -105,14 +106,15 @@ def _alone(pool: Pool, task: Task) -> Done | str:
 
 @contextmanager
 def _processes(workers: int) -> Iterator[Pool]:
-    executor = start_pool(workers, ONE_THREAD)
+    start = partial(start_pool, workers, ONE_THREAD, (__name__, "cbir_faiss.descriptors.registry"))
+    executor = start()
 
     def submit(task: Task) -> "Future[Results]":
         nonlocal executor
         try:
             return executor.submit(describe_files, task)
         except BrokenExecutor:
-            executor = start_pool(workers, ONE_THREAD)
+            executor = start()
             return executor.submit(describe_files, task)
 
     try:
