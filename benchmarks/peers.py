@@ -5,8 +5,9 @@ python -m benchmarks.peers [10k 100k 1M]
 
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
+from typing import NamedTuple
 from unittest.mock import patch
 
 import faiss
@@ -16,83 +17,116 @@ from matplotlib.figure import Figure
 from benchmarks import corpus
 from benchmarks.common import ms, one_thread, race, table
 from benchmarks.search import QUERIES, Vectors, recall
-from cbir_faiss import Ranking
+from cbir_faiss import Hit, Index, Ranking
 from cbir_faiss.search import nearest
 from cbir_faiss.search.parts import Trainer
 from cbir_faiss.search.plan import make_plan
 from cbir_faiss.search.probe import Probe
+from cbir_faiss.store.derived import ADD_ROWS
+from cbir_faiss.store.reader import Reader
 
-Point = tuple[str, str, float, float, float, float]
-"""A method, its setting, recall, milliseconds, seconds to build, and megabytes in memory."""
+BREADTHS = (24, 48, 96, 192, 384, 768)
+# Users have nothing to set here. Other lengths of the shortlist only draw the curve.
+SHORTLISTS = {"shortlist × 0.4": 0.4, "shortlist × 0.6": 0.6, "default": 1, "shortlist × 2": 2}
 
 
-def measure(size: str) -> Iterator[Point]:
-    index = corpus.index(size)
-    vectors = Vectors(index, index.info()["presets"]["similar"]["weights"])
-    # Rounded as ours are, or the peers would lose .001 of recall to the truth's 16 bits.
-    layout, names = vectors.layout, tuple(vectors.weights)
-    queries = [
-        layout.unpack(layout.pack(index.extract(path), names), names) for path in corpus.queries()[: QUERIES[size]]
-    ]
-    cuts = [index.search(query, exact=True)[-1].distance for query in queries]
+class Point(NamedTuple):
+    method: str
+    setting: str
+    recall: float
+    ms: float
+    build_seconds: float
+    megabytes: float
 
-    with index.store.reading() as reader:
-        weighting, rows = make_plan(reader, Ranking()).weighting, reader.snapshot.rows
-        probes = [Probe(reader, reader.layout.pack(query, weighting.names)) for query in queries]
+
+class Contest:
+    """One collection's queries and their truth. A contender takes a query's number."""
+
+    def __init__(self, index: Index, reader: Reader, count: int) -> None:
+        self._index, self._reader = index, reader
+        self._weighting = make_plan(reader, Ranking()).weighting
+        self._vectors = Vectors(index, self._weighting.weights)
+        layout, names = reader.layout, self._weighting.names
+        self._rows = [layout.pack(index.extract(path), names) for path in corpus.queries()[:count]]
+        # Rounded as ours are, or the peers would lose .001 of recall to the truth's 16 bits.
+        self._queries = [layout.unpack(row, names) for row in self._rows]
+        self._cuts = [index.search(query, exact=True)[-1].distance for query in self._queries]
+        self._numbers = range(count)
+
+    def flat(self, name: str, metric: int, root: bool) -> Point:
+        peer, cost = self._build(faiss.IndexFlat(self._vectors.size, metric), root)
+        search = self._asking(peer, root)
+        return Point(name, "", self._peer_recall(search), race({"": search}, self._numbers[:30], 3)[""], *cost)
+
+    def ours_and_hnsw(self) -> Iterator[Point]:
+        """These are close, so they take turns."""
+        hnsw, cost = self._build(faiss.IndexHNSWFlat(self._vectors.size, 32, faiss.METRIC_L1), False)
+        peers = {f"ef {ef}": self._asking(hnsw, False, faiss.SearchParametersHNSW(efSearch=ef)) for ef in BREADTHS}
+        ours = {name: partial(self._ours, int(factor * nearest.SHORTLIST)) for name, factor in SHORTLISTS.items()}
+        our_cost = self._our_cost()
+        with patch.object(nearest, "SHORTLIST"):
+            times = race(ours | peers, self._numbers, 7)
+            for name, search in ours.items():
+                found = [[hit.distance for hit in search(number)] for number in self._numbers]
+                yield Point("cbir-faiss", name, recall(found, self._cuts), times[name], *our_cost)
+        for name, search in peers.items():
+            yield Point("HNSW L1", name, self._peer_recall(search), times[name], *cost)
+
+    def _ours(self, shortlist: int, number: int) -> list[Hit]:
+        nearest.SHORTLIST = shortlist
+        return self._index.search(self._queries[number])
+
+    def _our_cost(self) -> tuple[float, float]:
+        started, rows = time.process_time(), self._reader.snapshot.rows
+        ours = Trainer(self._reader.layout, rows, self._vectors.slots).train(self._weighting.names)
+        for start in range(0, len(rows), ADD_ROWS):
+            ours.add(rows[start : start + ADD_ROWS])
+        return time.process_time() - started, faiss.serialize_index(ours.freeze()[0]).nbytes / 1e6
+
+    def _build(self, peer: faiss.Index, root: bool) -> tuple[faiss.Index, tuple[float, float]]:
+        faiss.omp_set_num_threads(2)
         started = time.process_time()
-        ours = Trainer(reader.layout, rows, vectors.slots).train(weighting.names)
-        for start in range(0, len(rows), 2048):
-            ours.add(rows[start : start + 2048])
-        cost = time.process_time() - started, faiss.serialize_index(ours.freeze()[0]).nbytes / 1e6
-        # Users have nothing to set here. Other lengths of the shortlist only draw the curve.
-        for factor in (0.4, 0.6, 1, 2):
-            with patch.object(nearest, "SHORTLIST", factor * nearest.SHORTLIST):
-                found = [[hit.distance for hit in index.search(query)] for query in queries]
-                yield (
-                    "cbir-faiss",
-                    "default" if factor == 1 else f"shortlist × {factor}",
-                    recall(found, cuts),
-                    race({"": index.search}, queries)[""],
-                    *cost,
-                )
+        self._vectors.fill(peer, root)
+        took = time.process_time() - started
+        one_thread()
+        links = peer.hnsw.neighbors.size() if hasattr(peer, "hnsw") else 0
+        return peer, (took, 4 * (peer.ntotal * peer.d + links) / 1e6)
 
-        for name, make, root in (
-            ("flat L1", partial(faiss.IndexFlat, vectors.size, faiss.METRIC_L1), False),
-            ("flat L2 on roots", partial(faiss.IndexFlatL2, vectors.size), True),
-            ("HNSW L1", partial(faiss.IndexHNSWFlat, vectors.size, 32, faiss.METRIC_L1), False),
-        ):
-            faiss.omp_set_num_threads(2)
-            started = time.process_time()
-            peer = vectors.fill(make(), root)
-            links = peer.hnsw.neighbors.size() if name == "HNSW L1" else 0
-            cost = time.process_time() - started, 4 * (peer.ntotal * peer.d + links) / 1e6
-            one_thread()
-            asked = [vectors.of(query, root) for query in queries]
-            for breadth in (24, 48, 96, 192, 384, 768) if links else (0,):
-                search = partial(
-                    peer.search, k=20, params=faiss.SearchParametersHNSW(efSearch=breadth) if links else None
-                )
-                found = [
-                    probe.score(weighting, vectors.slots[search(each)[1][0]]).distances
-                    for probe, each in zip(probes, asked, strict=True)
-                ]
-                took = race({"": search}, asked if links else asked[:30], 3)[""]
-                yield name, f"ef {breadth}" if links else "", recall(found, cuts), took, *cost
-            del peer, search
+    def _asking(self, peer: faiss.Index, root: bool, parameters: object = None) -> Callable[[int], np.ndarray]:
+        asked = [self._vectors.of(query, root) for query in self._queries]
+        return lambda number: peer.search(asked[number], 20, params=parameters)[1][0]
+
+    def _peer_recall(self, search: Callable[[int], np.ndarray]) -> float:
+        found = [
+            Probe(self._reader, row).score(self._weighting, self._vectors.slots[search(number)]).distances
+            for number, row in enumerate(self._rows)
+        ]
+        return recall(found, self._cuts)
+
+
+def measure(size: str) -> list[Point]:
+    index = corpus.index(size)
+    with index.store.reading() as reader:
+        contest = Contest(index, reader, QUERIES[size])
+        return [
+            *contest.ours_and_hnsw(),
+            contest.flat("flat L1", faiss.METRIC_L1, root=False),
+            contest.flat("flat L2 on roots", faiss.METRIC_L2, root=True),
+        ]
 
 
 def main(sizes: list[str]) -> None:
     one_thread()
     figure = Figure((4.2 * len(sizes), 3.6), layout="constrained")
     for size, axes in zip(sizes, figure.subplots(1, len(sizes), squeeze=False)[0], strict=True):
-        points = list(measure(size))
+        points = measure(size)
         rows = (
             [name, setting, f"{found:.4f}", ms(took), f"{build:.1f}", f"{memory:,.0f}"]
             for name, setting, found, took, build, memory in points
         )
         table(size, ["Method", "Setting", "Recall@20", "ms", "Build, CPU s", "Memory, MB"], rows)
-        for name in dict.fromkeys(point[0] for point in points):
-            curve = [(max(1 - point[2], 1e-4), 1000 / point[3]) for point in points if point[0] == name]
+        for name in dict.fromkeys(point.method for point in points):
+            curve = [(max(1 - point.recall, 1e-4), 1000 / point.ms) for point in points if point.method == name]
             axes.loglog(*np.transpose(curve), "o-", label=name)
         axes.set_xticks([1e-1, 1e-2, 1e-3, 1e-4], [".9", ".99", ".999", "≥ .9999"])
         axes.set(title=f"{size} images", xlabel="recall@20", ylabel="queries a second, one thread", xlim=(0.4, 6e-5))
