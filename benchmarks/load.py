@@ -103,6 +103,16 @@ def take_turns(port: int, kinds: Mapping[str, Iterator[bytes]], changes: Iterato
     }
 
 
+async def soak_minute(port: int, process: int, reads: Iterator[bytes], changes: Iterator[bytes]) -> list[str]:
+    """Read the memory each second, as upkeep takes more for a moment."""
+    running, private = asyncio.create_task(load(port, reads, changes, 60)), []
+    while not running.done():
+        private.append(memory_mb(process, "RssAnon"))
+        await asyncio.wait([running], timeout=1)
+    took, written = running.result()
+    return [f"{len(took):,}", f"{written:,}", f"{np.median(private):.0f}", f"{max(private):.0f}"]
+
+
 def summary(took: list[float], duration: float) -> list[str]:
     return [f"{len(took) / duration:,.0f}", *map(ms, 1000 * np.percentile(took, [50, 99]))]
 
@@ -140,11 +150,8 @@ def main(soak_minutes: int) -> None:
         table(f"photos10k, one worker, {CONNECTIONS} connections", header, rows)
 
         mixed = itertools.chain.from_iterable(zip(*kinds.values(), strict=True))
-        minutes = []
-        for minute in range(1, soak_minutes + 1):
-            took, written = uvloop.run(load(port, mixed, changes, 60))
-            minutes.append([minute, f"{len(took):,}", f"{written:,}", f"{memory_mb(process.pid, 'RssAnon'):.0f}"])
-        table("Mixed reads and writes", ["Minute", "Reads", "Writes", "Private MB"], minutes)
+        minutes = ([n + 1, *uvloop.run(soak_minute(port, process.pid, mixed, changes))] for n in range(soak_minutes))
+        table("Mixed reads and writes", ["Minute", "Reads", "Writes", "Private MB, median", "Highest"], minutes)
     held = {id: index.metadata(id)["n"] for id in index.ids() if id.startswith("live/")}
     print(f"\nLost or wrong writes: {len(held.items() ^ expected.items())}. Problems: {index.verify().problems}.")
     shutil.rmtree(folder)
