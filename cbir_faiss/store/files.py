@@ -3,6 +3,7 @@
 import mmap
 import os
 from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 from typing import IO
 
@@ -43,3 +44,11 @@ def map_file(path: Path) -> mmap.mmap | None:
             return mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
     except (FileNotFoundError, ValueError):
         return None
+
+
+def prefetch(mapped: mmap.mmap, starts: Iterable[int], length: int) -> None:
+    """Ask the disk for all these stretches at once. Unasked, each waits its turn, and brings in far more."""
+    with suppress(AttributeError, OSError):  # it is only a hint, and Windows has no such call
+        for start in starts:
+            lead = start % mmap.PAGESIZE
+            mapped.madvise(mmap.MADV_WILLNEED, start - lead, lead + length)

@@ -66,7 +66,7 @@ class Reader(Collection):
         return mask
 
     def read(self, slots: Slots, start: int = 0, stop: int | None = None) -> Rows:
-        return self.snapshot.rows[slots, start:stop]
+        return self.snapshot.read(slots, start, stop)
 
     def labels(self, slots: Slots) -> list[Label]:
         return self._labels(slots.tolist())

@@ -15,11 +15,13 @@ from cbir_faiss.search.plan import Plan
 from cbir_faiss.search.weighting import Doubles, Floats, Weighting, is_whole
 from cbir_faiss.store import catalog
 from cbir_faiss.store.derived import DerivedIndexes
-from cbir_faiss.store.files import map_file
+from cbir_faiss.store.files import map_file, prefetch
 
 if TYPE_CHECKING:
     from cbir_faiss.search.reduced_index import ReducedIndex
     from cbir_faiss.search.whole_index import WholeIndex
+
+PREFETCHED = 3000  # rows: a one-shot query's. Past those, the system's own reading ahead warms the whole file.
 
 
 class Snapshot:
@@ -43,6 +45,7 @@ class Snapshot:
         self.check_size()
         words = np.frombuffer(self._map or b"", np.uint16, self._bytes // 2)
         self.rows: Rows = words.reshape(state.slots, self.layout.width)
+        self._to_prefetch: int = earlier._to_prefetch if earlier else PREFETCHED
 
         self.removed: int = state.slots - state.total
         self.live = np.ones(state.slots, bool)
@@ -60,6 +63,13 @@ class Snapshot:
         elif state.derived:
             self.derived = DerivedIndexes(folder, state.derived, self.layout, self.rows, self.live)
         self.everything = LocalSelection(self.live, self.derived)
+
+    def read(self, slots: Slots, start: int, stop: int | None) -> Rows:
+        if self._to_prefetch > 0 and self._map:
+            width = 2 * self.layout.width
+            prefetch(self._map, (slots[: self._to_prefetch] * width).tolist(), width)
+            self._to_prefetch -= len(slots)
+        return self.rows[slots, start:stop]
 
     def check_size(self) -> None:
         """Touching a mapped page beyond the end of its file would kill the process."""
