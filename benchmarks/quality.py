@@ -72,12 +72,16 @@ def copies() -> None:
     index, ids = corpus.labelled(""), color_photos(1000)
     originals = [Image.open(corpus.PHOTOS / id).convert("RGB") for id in ids]
 
-    def first(alter: object, preset: str) -> float:
-        results = index.search_many(map(alter, originals), preset=preset, k=1)
+    def first(alter: object, preset: str, exact: bool = False) -> float:
+        results = index.search_many(map(alter, originals), preset=preset, exact=exact, k=1)
         return float(np.mean([hits[0].id == id for id, hits in zip(ids, results, strict=True)]))
 
-    rows = ([name, first(alter, "copies"), first(alter, "similar")] for name, alter in ALTERATIONS.items())
-    table("The original comes first among 10,000, for 1,000 photos", ["Alteration", "`copies`", "`similar`"], rows)
+    rows = (
+        [name, first(alter, "copies"), first(alter, "similar"), first(alter, "similar", exact=True)]
+        for name, alter in ALTERATIONS.items()
+    )
+    header = ["Alteration", "`copies`", "`similar`", "`similar`, exact"]
+    table("The original comes first among 10,000, for 1,000 photos", header, rows)
 
 
 def duplicates() -> None:
