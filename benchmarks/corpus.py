@@ -19,8 +19,8 @@ import numpy as np
 from PIL import Image, ImageEnhance, ImageOps
 
 from cbir_faiss import Index
-from cbir_faiss.search.collection import Label
-from cbir_faiss.store.entry import Entry, File
+from cbir_faiss.backends.folder.entry import Entry, File
+from cbir_faiss.backends.interface import Record
 
 DATA = Path(os.environ.get("CBIR_FAISS_DATA", Path(__file__).parents[2] / "shared" / "data")).resolve()
 WORK = Path(os.environ.get("CBIR_FAISS_WORK", Path(__file__).with_name("out"))).resolve()
@@ -90,18 +90,18 @@ def index(size: str) -> Index:
 def _blend(path: Path) -> Index:
     shutil.rmtree(path, ignore_errors=True)
     random, blended = np.random.default_rng(0), Index.create(path)
-    with index("100k").reading() as source, blended.store.writing() as writer:
-        layout, slots = source.layout, source.select().slots
-        names = tuple(layout.columns)
+    with index("100k").snapshot() as source, blended.store.writing() as writer:
+        row_format, slots = source.row_format, source.select().slots
+        names = tuple(row_format.columns)
         writer.set_folder("", WORK)
         for number in range(SIZES["1M"]):
             # The second image is near the first in the folder, and so mostly of its class.
             first = random.integers(len(slots))
             rows = source.read(slots[[first, (first + random.integers(1, 500)) % len(slots)]])
             shares = np.float32([share := random.uniform(0.55, 1), 1 - share])
-            row = layout.pack({name: shares @ pair for name, pair in layout.unpack(rows, names).items()}, names)
+            row = row_format.pack({name: shares @ pair for name, pair in row_format.unpack(rows, names).items()}, names)
             id = f"blend/{number // 1000}/{number}"
-            label = Label(id, 192, 128, json.dumps(metadata(number)))
+            label = Record(id, 192, 128, json.dumps(metadata(number)))
             writer.put(Entry(label, row, File("", id.encode(), 0, "", b"")))
     return blended
 

@@ -61,12 +61,12 @@ def search(kept: bool = False, **options: object) -> bytes:
 
 async def send(port: int, requests: Iterator[bytes], duration: float) -> list[float]:
     """Send one request after another on one connection, and return their seconds. Any error ends the run."""
-    reader, writer = await asyncio.open_connection("127.0.0.1", port)
+    snapshot, writer = await asyncio.open_connection("127.0.0.1", port)
     took, end = [], time.perf_counter() + duration
     while (started := time.perf_counter()) < end and (message := next(requests, None)):
         writer.write(message)
-        head = await reader.readuntil(b"\r\n\r\n")
-        body = await reader.readexactly(int(head.partition(b"content-length: ")[2].partition(b"\r")[0] or 0))
+        head = await snapshot.readuntil(b"\r\n\r\n")
+        body = await snapshot.readexactly(int(head.partition(b"content-length: ")[2].partition(b"\r")[0] or 0))
         if not head.startswith(b"HTTP/1.1 2"):
             raise SystemExit(f"{message[:60]!r} got {head[:30]!r}: {body!r}")
         took.append(time.perf_counter() - started)

@@ -18,12 +18,12 @@ from benchmarks import corpus
 from benchmarks.common import ms, one_thread, race, table
 from benchmarks.search import QUERIES, Vectors, recall
 from cbir_faiss import Hit, Index, Ranking
-from cbir_faiss.search import nearest
-from cbir_faiss.search.parts import Trainer
-from cbir_faiss.search.plan import make_plan
-from cbir_faiss.search.probe import Probe
-from cbir_faiss.store.derived import ADD_ROWS
-from cbir_faiss.store.reader import Reader
+from cbir_faiss.ann.training import Trainer
+from cbir_faiss.backends.folder.ann_files import ADD_ROWS
+from cbir_faiss.backends.folder.snapshot import FolderSnapshot
+from cbir_faiss.ranking import nearest
+from cbir_faiss.ranking.plan import make_plan
+from cbir_faiss.ranking.probe import Probe
 
 BREADTHS = (24, 48, 96, 192, 384, 768)
 # Users have nothing to set here. Other lengths of the shortlist only draw the curve.
@@ -42,14 +42,14 @@ class Point(NamedTuple):
 class Contest:
     """One collection's queries and their truth. A contender takes a query's number."""
 
-    def __init__(self, index: Index, reader: Reader, count: int) -> None:
-        self._index, self._reader = index, reader
-        self._weighting = make_plan(reader, Ranking()).weighting
+    def __init__(self, index: Index, snapshot: FolderSnapshot, count: int) -> None:
+        self._index, self._snapshot = index, snapshot
+        self._weighting = make_plan(snapshot, Ranking()).weighting
         self._vectors = Vectors(index, self._weighting.weights)
-        layout, names = reader.layout, self._weighting.names
-        self._rows = [layout.pack(index.extract(path), names) for path in corpus.queries()[:count]]
+        row_format, names = snapshot.row_format, self._weighting.names
+        self._rows = [row_format.pack(index.extract(path), names) for path in corpus.queries()[:count]]
         # Rounded as ours are, or the peers would lose .001 of recall to the truth's 16 bits.
-        self._queries = [layout.unpack(row, names) for row in self._rows]
+        self._queries = [row_format.unpack(row, names) for row in self._rows]
         self._cuts = [index.search(query, exact=True)[-1].distance for query in self._queries]
         self._numbers = range(count)
 
@@ -77,8 +77,8 @@ class Contest:
         return self._index.search(self._queries[number])
 
     def _our_cost(self) -> tuple[float, float]:
-        started, rows = time.process_time(), self._reader.snapshot.rows
-        ours = Trainer(self._reader.layout, rows, self._vectors.slots).train(self._weighting.names)
+        started, rows = time.process_time(), self._snapshot.loaded.rows
+        ours = Trainer(self._snapshot.row_format, rows, self._vectors.slots).train(self._weighting.names)
         for start in range(0, len(rows), ADD_ROWS):
             ours.add(rows[start : start + ADD_ROWS])
         return time.process_time() - started, faiss.serialize_index(ours.freeze()[0]).nbytes / 1e6
@@ -98,7 +98,7 @@ class Contest:
 
     def _peer_recall(self, search: Callable[[int], np.ndarray]) -> float:
         found = [
-            Probe(self._reader, row).score(self._weighting, self._vectors.slots[search(number)]).distances
+            Probe(self._snapshot, row).score(self._weighting, self._vectors.slots[search(number)]).distances
             for number, row in enumerate(self._rows)
         ]
         return recall(found, self._cuts)
@@ -106,8 +106,8 @@ class Contest:
 
 def measure(size: str) -> list[Point]:
     index = corpus.index(size)
-    with index.store.reading() as reader:
-        contest = Contest(index, reader, QUERIES[size])
+    with index.store.snapshot() as snapshot:
+        contest = Contest(index, snapshot, QUERIES[size])
         return [
             *contest.ours_and_hnsw(),
             contest.flat("flat L1", faiss.METRIC_L1, root=False),

@@ -16,7 +16,7 @@ from benchmarks import corpus
 from benchmarks.common import COMMAND, memory_mb, ms, one_thread, race, run, seconds, table
 from benchmarks.load import serving
 from cbir_faiss import Index
-from cbir_faiss.search.collection import batches
+from cbir_faiss.backends.interface import batches
 
 QUERIES = {"1k": 300, "10k": 300, "100k": 200, "1M": 100}
 
@@ -26,8 +26,8 @@ class Vectors:
 
     def __init__(self, index: Index, weights: dict[str, float]) -> None:
         self.index, self.weights = index, weights
-        with index.reading() as collection:
-            self.slots, self.layout = collection.select().slots, collection.layout
+        with index.snapshot() as snapshot:
+            self.slots, self.row_format = snapshot.select().slots, snapshot.row_format
 
     def of(self, features: dict[str, np.ndarray], root: bool = False) -> np.ndarray:
         """Return vectors whose L1 distance is twice ours; with `root`, their square roots."""
@@ -36,9 +36,9 @@ class Vectors:
         return np.atleast_2d(np.sqrt(joined) if root else joined)
 
     def blocks(self) -> Iterator[dict[str, np.ndarray]]:
-        with self.index.reading() as collection:
+        with self.index.snapshot() as snapshot:
             for some in batches(self.slots, 8192):
-                yield self.layout.unpack(collection.read(some), self.weights)
+                yield self.row_format.unpack(snapshot.read(some), self.weights)
 
     def fill(self, index: faiss.Index, root: bool = False) -> faiss.Index:
         for block in self.blocks():
@@ -47,7 +47,7 @@ class Vectors:
 
     @property
     def size(self) -> int:
-        return sum(self.layout.columns[name].size for name in self.weights)
+        return sum(self.row_format.columns[name].size for name in self.weights)
 
 
 def recall(found: list[list[float]], cuts: list[float]) -> float:
@@ -100,8 +100,8 @@ def hierarchical(size: str) -> list[object]:
     blocks = list(Vectors(index, {"moments-a": 1, "moments-b": 1}).blocks())
     first, second = (np.concatenate([block[name] for block in blocks]) for name in ("moments-a", "moments-b"))
 
-    with index.reading() as collection:
-        by_id = np.argsort([label.id for label in collection.labels(collection.select().slots)])
+    with index.snapshot() as snapshot:
+        by_id = np.argsort([label.id for label in snapshot.records(snapshot.select().slots)])
 
     def squared(table: np.ndarray, vector: np.ndarray) -> np.ndarray:
         return ((table - vector) ** 2).sum(axis=1)

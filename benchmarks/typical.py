@@ -22,13 +22,13 @@ from cbir_faiss.images.decode import Pixels, decode
 RARE_BIN_DAMPING = 0.2  # of the mean deviation: a bin that hardly varies would otherwise amplify noise
 
 
-def tuning_classes(collection: Path) -> list[Path]:
+def tuning_classes(snapshot: Path) -> list[Path]:
     """Return every second class folder by name, starting with the first."""
-    return sorted(path for path in collection.iterdir() if path.is_dir())[::2]
+    return sorted(path for path in snapshot.iterdir() if path.is_dir())[::2]
 
 
-def tuning_images(collection: Path) -> list[Pixels]:
-    files = (file for folder in tuning_classes(collection) for file in sorted(folder.iterdir()))
+def tuning_images(snapshot: Path) -> list[Pixels]:
+    files = (file for folder in tuning_classes(snapshot) for file in sorted(folder.iterdir()))
     return [decode(file, WORKING_SIZE).pixels for file in files]
 
 

@@ -12,5 +12,5 @@ from .index import Index as Index
 from .ingest.report import BuildReport as BuildReport
 from .models import Query as Query
 from .models import Ranking as Ranking
-from .search.results import Hit as Hit
-from .search.results import Hits as Hits
+from .ranking.results import Hit as Hit
+from .ranking.results import Hits as Hits

@@ -8,33 +8,33 @@ from typing import Any
 
 import numpy as np
 
+from cbir_faiss.ann.projection import training_sample
+from cbir_faiss.ann.rescaling import lift, rescale
+from cbir_faiss.backends.folder.files import write_whole
+from cbir_faiss.backends.folder.store import Store
+from cbir_faiss.backends.interface import Snapshot, batches
 from cbir_faiss.errors import InputError, StorageError
-from cbir_faiss.features.layout import Features, Layout
-from cbir_faiss.features.spec import Spec
 from cbir_faiss.models import Stage, parse
-from cbir_faiss.search.collection import Collection, batches
-from cbir_faiss.search.plan import DEFAULT_PRESET, presets
-from cbir_faiss.search.projection import training_sample
-from cbir_faiss.search.rescaling import lift, rescale
-from cbir_faiss.search.weighting import Floats, Weighting, coordinates
-from cbir_faiss.store.files import write_whole
-from cbir_faiss.store.store import Store
+from cbir_faiss.ranking.plan import DEFAULT_PRESET, presets
+from cbir_faiss.ranking.weighting import Floats, Weighting, coordinates
+from cbir_faiss.vectors.rows import Features, RowFormat
+from cbir_faiss.vectors.spec import Spec
 
 
-def export(collection: Collection, path: str | os.PathLike[str], names: Sequence[str] | None) -> dict[str, Any]:
+def export(snapshot: Snapshot, path: str | os.PathLike[str], names: Sequence[str] | None) -> dict[str, Any]:
     """Write an IndexFlatIP to `path` and its manifest to `path`.json, and return the manifest."""
     import faiss
 
     if Store.exists(Path(path).parent):
         raise InputError(f"{os.fspath(path)} lies inside an index. Export to another folder.")
-    names = list(dict.fromkeys(names or presets(collection)[DEFAULT_PRESET].weights))
-    columns = [collection.layout.column(name) for name in names]
+    names = list(dict.fromkeys(names or presets(snapshot)[DEFAULT_PRESET].weights))
+    columns = [snapshot.row_format.column(name) for name in names]
     if unfit := [column.name for column in columns if column.metric == "best-pair"]:
         raise InputError(f'"{unfit[0]}" is compared by its best pair, which no inner product can do.')
-    slots = collection.select(None, names).slots
+    slots = snapshot.select(None, names).slots
 
     def points(slots: np.ndarray) -> Floats:
-        rows = collection.read(slots)
+        rows = snapshot.read(slots)
         return np.hstack([coordinates(column, column.of(rows)) for column in columns])
 
     index = faiss.IndexFlatIP(2 * sum(column.size for column in columns))
@@ -42,9 +42,9 @@ def export(collection: Collection, path: str | os.PathLike[str], names: Sequence
     for some in batches(slots, 4096):
         index.add(lift(points(some) - center))
     manifest = {
-        "descriptors": {name: collection.layout.specs[name].model_dump() for name in names},
+        "descriptors": {name: snapshot.row_format.specs[name].model_dump() for name in names},
         "center": center.tolist(),
-        "ids": [label.id for label in collection.labels(slots)],
+        "ids": [record.id for record in snapshot.records(slots)],
     }
     try:
         write_whole(Path(path), [faiss.serialize_index(index).data])
@@ -62,10 +62,10 @@ def rescaled_query(
     Histograms are compared by their square roots. For one Euclidean or any cosine descriptors, that is
     the index's own order; for histograms it is a close shortlist.
     """
-    layout = Layout({name: Spec.model_validate(spec) for name, spec in manifest["descriptors"].items()})
-    weighting = Weighting(layout, parse(Stage, {"weights": weights, "k": 1}).weights)
-    row = layout.pack(features, weighting.names)
-    columns = layout.columns.values()
+    row_format = RowFormat({name: Spec.model_validate(spec) for name, spec in manifest["descriptors"].items()})
+    weighting = Weighting(row_format, parse(Stage, {"weights": weights, "k": 1}).weights)
+    row = row_format.pack(features, weighting.names)
+    columns = row_format.columns.values()
     point = np.concatenate([coordinates(column, column.of(row)) for column in columns])
     scales = [
         np.full(column.size, weighting.weights.get(column.name, 0.0)) * weighting.components.get(column.name, 1)

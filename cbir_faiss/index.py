@@ -8,33 +8,33 @@ from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol, Self, TypeVar, Unpack
 
+from cbir_faiss.backends.folder.store import Store
+from cbir_faiss.backends.interface import Snapshot
 from cbir_faiss.errors import InputError, StorageError, UnknownIdError, import_extra
 from cbir_faiss.ingest.report import BuildReport
 from cbir_faiss.models import Metadata, Preset, Query, QueryOptions, Ranking, check_name, parse
 from cbir_faiss.querying import Example, answer
-from cbir_faiss.search.collection import Collection
-from cbir_faiss.search.plan import BUILT_IN_PRESETS, make_plan, presets
-from cbir_faiss.search.results import Hits
-from cbir_faiss.store.store import Store
+from cbir_faiss.ranking.plan import BUILT_IN_PRESETS, make_plan, presets
+from cbir_faiss.ranking.results import Hits
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
 
+    from cbir_faiss.backends.folder.verify import Verification
+    from cbir_faiss.backends.postgres.publish import Publication
     from cbir_faiss.descriptors.base import Metric, Vector
-    from cbir_faiss.features.layout import Features
     from cbir_faiss.images.decode import ImageSource
     from cbir_faiss.ingest.config import ConfigSource
     from cbir_faiss.ingest.metadata import MetadataSource
     from cbir_faiss.ingest.refresh import Progress
-    from cbir_faiss.postgres.publish import Publication
-    from cbir_faiss.store.verify import Verification
+    from cbir_faiss.vectors.rows import Features
 
 Location = str | os.PathLike[str]
 Item = TypeVar("Item")
 
 
 class Backend(Protocol):
-    def reading(self) -> AbstractContextManager[Collection]: ...
+    def snapshot(self) -> AbstractContextManager[Snapshot]: ...
     def close(self) -> None: ...
 
 
@@ -55,7 +55,7 @@ class Index:
         """Open an index's folder, or the postgresql:// URL that one was published to."""
         if is_database(location):
             import_extra("psycopg", "postgres", "PostgreSQL")
-            from cbir_faiss.postgres.database import Database
+            from cbir_faiss.backends.postgres.database import Database
 
             return cls(Database(str(location)))
         return cls(Store(location))
@@ -124,24 +124,24 @@ class Index:
 
     def run(self, query: Query, image: Example | None = None) -> Hits:
         """Search with options that are already in a `Query`."""
-        with self._backend.reading() as collection:
-            return answer(collection, query, image)
+        with self._backend.snapshot() as snapshot:
+            return answer(snapshot, query, image)
 
     def search_many(
         self, images: Iterable[Example] = (), *, ids: Iterable[str] = (), **options: Unpack[QueryOptions]
     ) -> list[Hits]:
         """Return hits for each image and then for each id, all from one commit."""
         query = parse(Query, options)
-        with self._backend.reading() as collection:
-            return [answer(collection, query, image) for image in _several(images)] + [
-                answer(collection, query.model_copy(update={"id": id}), None) for id in _several(ids)
+        with self._backend.snapshot() as snapshot:
+            return [answer(snapshot, query, image) for image in _several(images)] + [
+                answer(snapshot, query.model_copy(update={"id": id}), None) for id in _several(ids)
             ]
 
     # Looking inside
 
     def __len__(self) -> int:
-        with self._backend.reading() as collection:
-            return collection.total
+        with self._backend.snapshot() as snapshot:
+            return snapshot.total
 
     def __contains__(self, id: str) -> bool:
         try:
@@ -152,54 +152,54 @@ class Index:
 
     def ids(self, offset: int = 0, limit: int | None = None) -> list[str]:
         """Return the ids in sorted order."""
-        with self._backend.reading() as collection:
-            return collection.ids(offset, collection.total if limit is None else limit)
+        with self._backend.snapshot() as snapshot:
+            return snapshot.ids(offset, snapshot.total if limit is None else limit)
 
     def extract(self, image: ImageSource) -> dict[str, Vector]:
         """Return an image's features, by every descriptor of this index that comes from pixels."""
-        from cbir_faiss.ingest.extraction import Extractor, computed
+        from cbir_faiss.vectors.extraction import Extractor, computed
 
-        with self._backend.reading() as collection:
-            layout = collection.layout
-        return Extractor(layout, computed(layout)).one(image).features
+        with self._backend.snapshot() as snapshot:
+            row_format = snapshot.row_format
+        return Extractor(row_format, computed(row_format)).one(image).features
 
     def features(self, id: str) -> dict[str, Vector]:
         """Return an image's features as they are stored."""
-        with self._backend.reading() as collection:
-            slots = collection.find([id])
-            return collection.layout.unpack(collection.read(slots)[0], collection.held_by(slots[0]))
+        with self._backend.snapshot() as snapshot:
+            slots = snapshot.find([id])
+            return snapshot.row_format.unpack(snapshot.read(slots)[0], snapshot.held_by(slots[0]))
 
     def metadata(self, id: str) -> Metadata:
-        with self._backend.reading() as collection:
-            return collection.labels(collection.find([id]))[0].metadata()
+        with self._backend.snapshot() as snapshot:
+            return snapshot.records(snapshot.find([id]))[0].metadata()
 
     def thumbnail(self, id: str) -> bytes:
         """Return a small JPEG of a stored image."""
-        with self._backend.reading() as collection:
-            return collection.thumbnail(id)
+        with self._backend.snapshot() as snapshot:
+            return snapshot.thumbnail(id)
 
     def info(self) -> dict[str, Any]:
         """Return the number of images, the descriptors with their options, and the presets, as plain data."""
-        with self._backend.reading() as collection:
+        with self._backend.snapshot() as snapshot:
             descriptors = {
                 name: spec.options
                 | spec.model_dump(include={"type", "size", "metric", "version"})
-                | {"missing": collection.missing.get(name, 0)}
-                for name, spec in sorted(collection.layout.specs.items())
+                | {"missing": snapshot.missing.get(name, 0)}
+                for name, spec in sorted(snapshot.row_format.specs.items())
             }
-            rankings = {name: preset.model_dump(mode="json") for name, preset in presets(collection).items()}
-            return {"total": collection.total, "descriptors": descriptors, "presets": rankings}
+            rankings = {name: preset.model_dump(mode="json") for name, preset in presets(snapshot).items()}
+            return {"total": snapshot.total, "descriptors": descriptors, "presets": rankings}
 
-    def reading(self) -> AbstractContextManager[Collection]:
-        """Lend the latest commit to tools that work on a whole collection, such as `evaluate`."""
-        return self._backend.reading()
+    def snapshot(self) -> AbstractContextManager[Snapshot]:
+        """Lend the latest commit to tools that work on a whole snapshot, such as `evaluate`."""
+        return self._backend.snapshot()
 
     def duplicates(self, threshold: float | None = None, **ranking: Any) -> list[list[str]]:
         """Return groups of near-identical images, by the `copies` preset unless `ranking` says otherwise."""
-        from cbir_faiss.search.duplicates import find_duplicates
+        from cbir_faiss.matching.duplicates import find_duplicates
 
-        with self._backend.reading() as collection:
-            return find_duplicates(collection, parse(Ranking, ranking), threshold)
+        with self._backend.snapshot() as snapshot:
+            return find_duplicates(snapshot, parse(Ranking, ranking), threshold)
 
     # Copying elsewhere
 
@@ -207,16 +207,16 @@ class Index:
         """Write descriptors as a standard FAISS file. Return the manifest, which is also in `path`.json."""
         from cbir_faiss.export import export
 
-        with self._backend.reading() as collection:
-            return export(collection, path, descriptors and _several(descriptors))
+        with self._backend.snapshot() as snapshot:
+            return export(snapshot, path, descriptors and _several(descriptors))
 
     def publish(self, url: str, *, thumbnails: bool = True) -> Publication:
         """Copy the index, or what has changed in it, to PostgreSQL."""
         import_extra("psycopg", "postgres", "PostgreSQL")
-        from cbir_faiss.postgres.publish import publish
+        from cbir_faiss.backends.postgres.publish import publish
 
-        with self.store.reading() as reader:
-            return publish(reader, url, thumbnails)
+        with self.store.snapshot() as snapshot:
+            return publish(snapshot, url, thumbnails)
 
     # Changing. Each call is all or nothing, and durable when it returns.
 
@@ -264,16 +264,16 @@ class Index:
         if name in BUILT_IN_PRESETS:
             raise InputError(f'"{name}" is a built-in preset. Choose another name.')
         preset = parse(Preset, options)
-        with self.store.writing() as writer, self._backend.reading() as collection:
-            make_plan(collection, Ranking(weights=preset.weights, shortlist=list(preset.shortlist)))
-            writer.state.presets[name] = preset
+        with self.store.writing() as writer, self._backend.snapshot() as snapshot:
+            make_plan(snapshot, Ranking(weights=preset.weights, shortlist=list(preset.shortlist)))
+            writer.header.presets[name] = preset
 
     def verify(self) -> Verification:
         """Check every stored byte that matters, and make damaged FAISS files again."""
-        from cbir_faiss.store.verify import verify
+        from cbir_faiss.backends.folder.verify import verify
 
-        with self.store.reading() as reader:
-            return verify(reader)
+        with self.store.snapshot() as snapshot:
+            return verify(snapshot)
 
     @property
     def is_published(self) -> bool:

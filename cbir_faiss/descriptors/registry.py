@@ -1,6 +1,6 @@
 """Every built-in type of descriptor, by name."""
 
-from cbir_faiss.descriptors import color, copies, edges, embedding, kdeh, layout, moments, objects, radii, texture
+from cbir_faiss.descriptors import color, copies, edge_layout, edges, embedding, kdeh, moments, objects, radii, texture
 from cbir_faiss.descriptors.base import Descriptor
 
 _DEFAULT: dict[str, type[Descriptor]] = {
@@ -16,7 +16,7 @@ _DEFAULT: dict[str, type[Descriptor]] = {
     "color-edges": color.ColorEdges,
     "fine-patterns": texture.FinePatterns,
     "coarse-patterns": texture.CoarsePatterns,
-    "edge-layout": layout.EdgeLayout,
+    "edge-layout": edge_layout.EdgeLayout,
     "copy-color": copies.CopyColor,
     "copy-structure": copies.CopyStructure,
 }

@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from cbir_faiss.backends.interface import Selection, Slots, Snapshot
 from cbir_faiss.errors import InputError
-from cbir_faiss.search.collection import Collection, Selection, Slots
-from cbir_faiss.search.probe import ranks
+from cbir_faiss.ranking.probe import ranks
 
 Codes = NDArray[np.int64]
 
@@ -32,9 +32,9 @@ class Classes(NamedTuple):
         return positions[self.ranks[positions].argsort()]
 
 
-def read_classes(collection: Collection, selection: Selection, column: str | None) -> Classes:
-    labels = collection.labels(selection.slots)
-    values = (label.metadata().get(column) if column else label.id.rpartition("/")[0] for label in labels)
+def read_classes(snapshot: Snapshot, selection: Selection, column: str | None) -> Classes:
+    records = snapshot.records(selection.slots)
+    values = (record.metadata().get(column) if column else record.id.rpartition("/")[0] for record in records)
     texts = [None if value in (None, "") else str(value) for value in values]
     sizes = Counter(text for text in texts if text is not None)
     if len(sizes) < 2 or max(sizes.values()) < 2:
@@ -45,5 +45,5 @@ def read_classes(collection: Collection, selection: Selection, column: str | Non
         )
     codes = {name: code for code, name in enumerate(sorted(sizes))}
     in_order = np.array([-1 if text is None else codes[text] for text in texts], np.int64)
-    ids = [label.id for label in labels]
+    ids = [record.id for record in records]
     return Classes(selection.slots, ids, in_order, list(codes), ranks(ids))

@@ -5,14 +5,14 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from cbir_faiss.backends.interface import Snapshot
 from cbir_faiss.errors import InputError
 from cbir_faiss.evaluation.classes import Classes, Codes, read_classes
 from cbir_faiss.evaluation.measures import average_precision, found_within
 from cbir_faiss.index import Index
 from cbir_faiss.models import Ranking, parse
-from cbir_faiss.search.collection import Collection
-from cbir_faiss.search.plan import make_plan
-from cbir_faiss.search.weighting import Doubles, Floats, Weighting
+from cbir_faiss.ranking.plan import make_plan
+from cbir_faiss.ranking.weighting import Doubles, Floats, Weighting
 
 # These bound the memory, whatever the collection's size.
 MOST_QUERIES = 400
@@ -51,14 +51,14 @@ class _Half(NamedTuple):
 def fit_weights(index: Index, *, label: str | None = None, **ranking: Any) -> Fit:
     """Return weights that raise mAP on half of each class, starting from those of the ranking options."""
     options = parse(Ranking, ranking)
-    with index.reading() as collection:
-        plan = make_plan(collection, options)
+    with index.snapshot() as snapshot:
+        plan = make_plan(snapshot, options)
         if plan.stages or plan.weighting.components or options.rerank:
             raise InputError("fitting takes one weight a descriptor: no shortlist, component weights or rerank.")
-        names = [name for name in collection.layout.columns if name in plan.names or name not in collection.missing]
-        weighting = Weighting(collection.layout, dict.fromkeys(names, 1.0))
-        classes = read_classes(collection, collection.select(options.where, names), label)
-        training, testing = (_half(collection, weighting, classes, each) for each in _split(classes))
+        names = [name for name in snapshot.row_format.columns if name in plan.names or name not in snapshot.missing]
+        weighting = Weighting(snapshot.row_format, dict.fromkeys(names, 1.0))
+        classes = read_classes(snapshot, snapshot.select(options.where, names), label)
+        training, testing = (_half(snapshot, weighting, classes, each) for each in _split(classes))
     start = np.array([plan.weighting.weights.get(name, 0.0) for name in weighting.names])
     weights = _climb(training, start)
     weights = np.round(weights / weights.max(), 4)
@@ -79,14 +79,14 @@ def _split(classes: Classes) -> tuple[Codes, Codes]:
     return shuffled[first][:MOST_IMAGES], shuffled[~first][:MOST_IMAGES]
 
 
-def _half(collection: Collection, weighting: Weighting, classes: Classes, positions: Codes) -> _Half:
+def _half(snapshot: Snapshot, weighting: Weighting, classes: Classes, positions: Codes) -> _Half:
     slots, codes = classes.slots[positions], classes.codes[positions]
     queries = (np.bincount(codes)[codes] > 1).nonzero()[0][:MOST_QUERIES]
     if not len(queries) or len(set(codes)) < 2:
         raise InputError("fitting holds out half of each class, so it needs two classes of four images or more.")
     parts = np.empty((len(weighting.names), len(queries), len(slots) - 1), np.float32)
-    for number, (query, row) in enumerate(zip(queries, collection.read(slots[queries]), strict=True)):
-        parts[:, number] = weighting.measure(collection, row, np.delete(slots, query)).T
+    for number, (query, row) in enumerate(zip(queries, snapshot.read(slots[queries]), strict=True)):
+        parts[:, number] = weighting.measure(snapshot, row, np.delete(slots, query)).T
     matches = np.array([np.delete(codes, query) == codes[query] for query in queries])
     return _Half(parts, matches, len(slots))
 

@@ -6,16 +6,16 @@ from typing import Any
 
 import numpy as np
 
+from cbir_faiss.backends.interface import Snapshot
 from cbir_faiss.errors import InputError
 from cbir_faiss.evaluation.classes import Classes, read_classes
 from cbir_faiss.evaluation.measures import measure, summarize
 from cbir_faiss.index import Index
 from cbir_faiss.models import Query, Ranking, parse
-from cbir_faiss.search.collection import Collection
-from cbir_faiss.search.engine import whole_order
-from cbir_faiss.search.plan import Plan, make_plan
-from cbir_faiss.search.probe import Probe
-from cbir_faiss.search.weighting import Doubles
+from cbir_faiss.ranking.engine import whole_order
+from cbir_faiss.ranking.plan import Plan, make_plan
+from cbir_faiss.ranking.probe import Probe
+from cbir_faiss.ranking.weighting import Doubles
 
 MARKED_PER_ROUND = 20
 
@@ -71,15 +71,15 @@ def evaluate(
     if not at or min(at) < 1 or not 0 <= rounds <= 50 or (sample is not None and sample < 1):
         raise InputError("each k and the sample must be at least 1, and rounds from 0 to 50.")
     query = Query(**dict(parse(Ranking, ranking)))
-    with index.reading() as collection:
-        plan = make_plan(collection, query)
-        classes = read_classes(collection, collection.select(query.where, plan.names), label)
+    with index.snapshot() as snapshot:
+        plan = make_plan(snapshot, query)
+        classes = read_classes(snapshot, snapshot.select(query.where, plan.names), label)
         positions = classes.with_company()
         if sample is not None:
             positions = np.random.default_rng(0).permutation(positions)[:sample]
         results = []
         for position in positions.tolist():
-            results.append(_simulate(collection, plan, query, classes, position, rounds, at))
+            results.append(_simulate(snapshot, plan, query, classes, position, rounds, at))
             if progress:
                 progress(len(results), len(positions))
     codes = classes.codes[positions]
@@ -94,11 +94,11 @@ def evaluate(
 
 
 def _simulate(
-    collection: Collection, plan: Plan, query: Query, classes: Classes, position: int, rounds: int, at: Sequence[int]
+    snapshot: Snapshot, plan: Plan, query: Query, classes: Classes, position: int, rounds: int, at: Sequence[int]
 ) -> list[Doubles]:
     """Return one query's measures before feedback, and after each round."""
     own = classes.slots[position : position + 1]
-    probe = Probe(collection, collection.read(own)[0], int(own[0]), classes.ranks_of)
+    probe = Probe(snapshot, snapshot.read(own)[0], int(own[0]), classes.ranks_of)
     shown: list[int] = []
     results = []
     for _ in range(rounds + 1):

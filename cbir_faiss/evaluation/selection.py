@@ -8,7 +8,7 @@ import numpy as np
 from cbir_faiss.errors import InputError
 from cbir_faiss.evaluation.classes import Codes, read_classes
 from cbir_faiss.index import Index
-from cbir_faiss.search.weighting import Doubles
+from cbir_faiss.ranking.weighting import Doubles
 
 MOST_LEFT_OUT = 2000  # each image left out costs a tree, so larger collections use FOLDS
 FOLDS = 20
@@ -77,13 +77,13 @@ def select_features(
     """Rank a descriptor's components, and test a decision tree on the `top` ones, leaving one image out."""
     from sklearn.tree import DecisionTreeClassifier
 
-    with index.reading() as collection:
-        column = collection.layout.column(descriptor)
+    with index.snapshot() as snapshot:
+        column = snapshot.row_format.column(descriptor)
         if not 1 <= top <= column.size or not (beta is None or 0 <= beta < np.inf):
             raise InputError(f'top must be from 1 to {column.size} for "{descriptor}", and beta at least 0.')
-        classes = read_classes(collection, collection.select(None, [descriptor]), label)
+        classes = read_classes(snapshot, snapshot.select(None, [descriptor]), label)
         labelled = np.array(sorted((classes.codes >= 0).nonzero()[0], key=classes.ids.__getitem__))
-        words = collection.read(classes.slots[labelled], column.start, column.stop)
+        words = snapshot.read(classes.slots[labelled], column.start, column.stop)
     values, codes = column.unpack(words).astype(np.float64), classes.codes[labelled]
     folds = len(codes) if len(codes) <= MOST_LEFT_OUT else FOLDS
     confusion = np.zeros((len(classes.names),) * 2, int)

@@ -8,19 +8,19 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
+from cbir_faiss.backends.folder.entry import Copy, Entry
+from cbir_faiss.backends.folder.writer import Writer
+from cbir_faiss.backends.interface import Record
 from cbir_faiss.descriptors.base import WORKING_SIZE, Metric
 from cbir_faiss.errors import ImageError, InputError
-from cbir_faiss.features.layout import Features, Layout
-from cbir_faiss.features.spec import SUPPLIED, Spec
 from cbir_faiss.images.decode import ImageSource, decode
 from cbir_faiss.images.thumbnails import encode, make_thumbnail
 from cbir_faiss.ingest.config import in_row_order
-from cbir_faiss.ingest.extraction import Extractor, computed
 from cbir_faiss.ingest.metadata import to_json
 from cbir_faiss.models import Metadata, check_name
-from cbir_faiss.search.collection import Label
-from cbir_faiss.store.entry import Copy, Entry
-from cbir_faiss.store.writer import Writer
+from cbir_faiss.vectors.extraction import Extractor, computed
+from cbir_faiss.vectors.rows import Features, RowFormat
+from cbir_faiss.vectors.spec import SUPPLIED, Spec
 
 LONGEST_ID = 1024
 LONGEST_VECTOR = 8192
@@ -42,8 +42,8 @@ def check_id(id: object) -> None:
 
 
 def add_images(writer: Writer, items: Iterable[tuple[Any, ...]]) -> None:
-    layout = writer.layout
-    extractor = Extractor(layout, computed(layout))
+    row_format = writer.row_format
+    extractor = Extractor(row_format, computed(row_format))
     additions = (Addition(*item) for item in items)
     while batch := list(islice(additions, BATCH)):
         for (id, image, metadata, vectors), described in zip(
@@ -53,38 +53,38 @@ def add_images(writer: Writer, items: Iterable[tuple[Any, ...]]) -> None:
             if isinstance(described, ImageError):
                 raise type(described)(f'can\'t add "{id}": {described}') from described
             for name in vectors or ():
-                if not layout.specs[layout.column(name).name].supplied:
+                if not row_format.specs[row_format.column(name).name].supplied:
                     raise InputError(f'"{name}" is computed from the image, so it can\'t be given.')
             features = {**described.features, **(vectors or {})}
-            label = Label(id, described.width, described.height, to_json(id, {} if metadata is None else metadata))
-            working = encode(decode(image, _kept_size(layout)).image, "PNG", compress_level=1)
+            record = Record(id, described.width, described.height, to_json(id, {} if metadata is None else metadata))
+            working = encode(decode(image, _kept_size(row_format)).image, "PNG", compress_level=1)
             copy = Copy(make_thumbnail(image), working)
             writer.put(
                 Entry(
-                    label,
-                    layout.pack(features, tuple(features)),
+                    record,
+                    row_format.pack(features, tuple(features)),
                     copy,
-                    frozenset(layout.specs.keys() - features),
+                    frozenset(row_format.specs.keys() - features),
                 )
             )
 
 
-def _kept_size(layout: Layout) -> int:
-    return min((layout.specs[name].descriptor.working_size for name in computed(layout)), default=WORKING_SIZE)
+def _kept_size(row_format: RowFormat) -> int:
+    return min((row_format.specs[name].descriptor.working_size for name in computed(row_format)), default=WORKING_SIZE)
 
 
 def fill_added(writer: Writer, ids: Sequence[str]) -> int:
     """Give added images the descriptors that they lack, from the copies that the index keeps."""
-    layout = writer.layout
+    row_format = writer.row_format
     for id in sorted(ids):
         entry = writer.get(id)
         assert isinstance(entry.origin, Copy)
-        names = [name for name in computed(layout) if name in entry.gaps]
+        names = [name for name in computed(row_format) if name in entry.gaps]
         kept = stored_size(entry.origin.working)
         for name in names:
-            fits = layout.specs[name].descriptor.working_size <= kept
-            described = Extractor(layout, [name]).one(entry.origin.working if fits else entry.origin.thumbnail)
-            layout.copy([name], layout, layout.pack(described.features, (name,)), entry.row)
+            fits = row_format.specs[name].descriptor.working_size <= kept
+            described = Extractor(row_format, [name]).one(entry.origin.working if fits else entry.origin.thumbnail)
+            row_format.copy([name], row_format, row_format.pack(described.features, (name,)), entry.row)
         writer.put(entry._replace(gaps=entry.gaps.difference(names)))
     return len(ids)
 
@@ -112,17 +112,17 @@ def add_vectors(
         raise InputError(f"there are {len(table)} vectors for {len(set(ids))} different ids.")
     if metric not in (None, "cosine", "euclidean", "intersection"):
         raise InputError(f'the metric is cosine, euclidean or intersection, not "{metric}".')
-    held = writer.layout.specs.get(name)
+    held = writer.row_format.specs.get(name)
     if held is None:
         spec = Spec(type=SUPPLIED, size=table.shape[1], metric=metric or "cosine")
-        writer.set_specs(in_row_order(writer.layout.specs | {name: spec}))
+        writer.set_specs(in_row_order(writer.row_format.specs | {name: spec}))
     elif not held.supplied or metric not in (None, held.metric):
         raise InputError(f'the index already has "{name}", of type {held.type} with {held.metric} distance.')
-    layout = writer.layout
+    row_format = writer.row_format
     for id, vector in zip(ids, table, strict=True):
         entry = writer.get(id)
         try:
-            layout.copy([name], layout, layout.pack({name: vector}, (name,)), entry.row)
+            row_format.copy([name], row_format, row_format.pack({name: vector}, (name,)), entry.row)
         except InputError as error:
             raise InputError(f'the vector for "{id}": {error}') from error
         writer.put(entry._replace(gaps=entry.gaps - {name}))

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from contextlib import closing
 from pathlib import Path
 
+from cbir_faiss.backends.folder.store import Store
 from cbir_faiss.errors import InputError
 from cbir_faiss.images.walk import walk
 from cbir_faiss.ingest.additions import check_id
@@ -12,7 +13,6 @@ from cbir_faiss.ingest.config import ConfigSource, choose_specs
 from cbir_faiss.ingest.metadata import MetadataSource, read_metadata
 from cbir_faiss.ingest.refresh import Progress, Refresh
 from cbir_faiss.ingest.report import BuildReport
-from cbir_faiss.store.store import Store
 
 
 def build(
@@ -40,12 +40,12 @@ def build(
     store = Store(path) if Store.exists(Path(path)) else Store.create(path, choose_specs({}, descriptors, config))
     with closing(store):
         with store.writing() as writer:
-            specs = choose_specs(writer.state.specs, descriptors, config)
+            specs = choose_specs(writer.header.specs, descriptors, config)
             refresh = Refresh(writer, root, listing, prefix)
             if not force:
                 refresh.check_same_folder()
             report = refresh.run(specs, rows, workers, scheduler, progress)
-        with store.reading() as reader:
-            if reader.snapshot.derived:
-                reader.snapshot.derived.repair()
+        with store.snapshot() as snapshot:
+            if snapshot.loaded.derived:
+                snapshot.loaded.derived.repair()
     return report

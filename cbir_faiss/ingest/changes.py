@@ -8,10 +8,10 @@ from dataclasses import dataclass, field
 from itertools import islice
 from pathlib import Path
 
+from cbir_faiss.backends.folder.entry import File, digest
 from cbir_faiss.errors import ImageError
 from cbir_faiss.images.decode import read_file
 from cbir_faiss.images.walk import Found
-from cbir_faiss.store.entry import File, digest
 
 TWINS = 100  # identical files that are told apart when they move
 

@@ -8,8 +8,8 @@ from typing import Any, TypeAlias
 
 from cbir_faiss.descriptors.presets import WEIGHTS
 from cbir_faiss.errors import InputError
-from cbir_faiss.features.spec import Spec
 from cbir_faiss.models import Config, parse
+from cbir_faiss.vectors.spec import Spec
 
 ConfigSource: TypeAlias = str | os.PathLike[str] | Mapping[str, Any] | Config
 

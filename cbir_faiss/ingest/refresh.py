@@ -6,20 +6,20 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing
 from pathlib import Path
 
+from cbir_faiss.backends.folder.entry import Entry, File
+from cbir_faiss.backends.folder.writer import Writer
+from cbir_faiss.backends.interface import Record
 from cbir_faiss.errors import InputError
-from cbir_faiss.features.spec import Spec
 from cbir_faiss.images.walk import Found, Listing, is_image_name
 from cbir_faiss.ingest import metadata, workers
 from cbir_faiss.ingest.additions import fill_added
 from cbir_faiss.ingest.changes import Changes, compare, make_id
-from cbir_faiss.ingest.extraction import computed
 from cbir_faiss.ingest.report import BuildReport, Skipped
 from cbir_faiss.ingest.workers import Done, Task
 from cbir_faiss.models import Metadata
 from cbir_faiss.processes import can_start_pool, usable_cores
-from cbir_faiss.search.collection import Label
-from cbir_faiss.store.entry import Entry, File
-from cbir_faiss.store.writer import Writer
+from cbir_faiss.vectors.extraction import computed
+from cbir_faiss.vectors.spec import Spec
 
 Progress = Callable[[int, int], None]
 """Takes how many files are done, and how many there are to do."""
@@ -58,14 +58,14 @@ class Refresh:
     def check_same_folder(self) -> None:
         """Refuse a folder that would replace most of the index, as a wrong path or a drive that is away would."""
         changes, known = self._changes, len(self._known)
-        if self._root in self._writer.state.places(self._prefix, self._writer.folder):
+        if self._root in self._writer.header.places(self._prefix, self._writer.folder):
             plausible = changes.recognized > 0 or 2 * len(changes.gone) <= known  # or all may have been edited
         else:
             plausible = 2 * changes.recognized >= known
         if known and not plausible:
             raise InputError(
                 f"{self._root} holds {changes.recognized} of the {known} images that the index has from "
-                f"{self._writer.state.places(self._prefix, self._writer.folder)[-1]}, so nothing was changed. "
+                f"{self._writer.header.places(self._prefix, self._writer.folder)[-1]}, so nothing was changed. "
                 "Use --prefix NAME to add it as another folder, or --force to replace them."
             )
 
@@ -85,17 +85,17 @@ class Refresh:
         self._update_metadata()
         writer.commit()
 
-        lacking = writer.lacking(computed(writer.layout))
+        lacking = writer.lacking(computed(writer.row_format))
         fresh = set(self._changes.fresh)
         stale = sorted(lacking.intersection(self._found) - fresh)
         report.unchanged = len((self._found.keys() - fresh - lacking) - self._changes.renamed.keys())
         report.updated += fill_added(writer, [id for id in lacking if self._owners.get(id, "") is None])
         jobs = [
-            (computed(writer.layout), self._changes.fresh),
-            (tuple(name for name in computed(writer.layout) if name in writer.state.missing), stale),
+            (computed(writer.row_format), self._changes.fresh),
+            (tuple(name for name in computed(writer.row_format) if name in writer.header.missing), stale),
         ]
         self._describe(jobs, processes, scheduler, progress)
-        report.total = writer.state.total
+        report.total = writer.header.total
         report.skipped.sort()
         return report
 
@@ -111,9 +111,9 @@ class Refresh:
 
     def _update_metadata(self) -> None:
         for id, row in self._rows.items():
-            label = self._writer.label(id)
-            if label and (given := metadata.merge(id, label.given, row)) != label.given:
-                self._writer.put(self._writer.get(id)._replace(label=label._replace(given=given)))
+            record = self._writer.record(id)
+            if record and (given := metadata.merge(id, record.given, row)) != record.given:
+                self._writer.put(self._writer.get(id)._replace(record=record._replace(given=given)))
                 self.report.metadata_changed += 1
 
     def _describe(
@@ -131,7 +131,7 @@ class Refresh:
             processes = 0
         elif processes is None:
             processes = min(usable_cores(), len(batches) // 2)
-        specs = self._writer.layout.specs
+        specs = self._writer.row_format.specs
         tasks = (Task(specs, names, [f"{self._root}/{self._found[id].path}" for id in ids]) for names, ids in batches)
         if progress:
             progress(0, total)
@@ -160,20 +160,20 @@ class Refresh:
 
     def _store(self, id: str, names: tuple[str, ...], done: Done) -> None:
         writer, found = self._writer, self._found[id]
-        earlier = writer.label(id)
-        gaps = frozenset(writer.layout.specs).difference(names)
+        earlier = writer.record(id)
+        gaps = frozenset(writer.row_format.specs).difference(names)
         if earlier and gaps and isinstance((entry := writer.get(id)).origin, File):
             # The other descriptors still hold, if these are the bytes that they came from.
             if entry.origin.digest == done.digest:
-                writer.layout.copy(gaps, writer.layout, entry.row, done.row)
+                writer.row_format.copy(gaps, writer.row_format, entry.row, done.row)
                 gaps &= entry.gaps
-            elif len(names) < len(computed(writer.layout)):
+            elif len(names) < len(computed(writer.row_format)):
                 self._skip(found.path, "it changed during the build")
                 return
         given = earlier.given if earlier else "{}"
         if id in self._rows:
             given = metadata.merge(id, given, self._rows[id])
-        writer.put(Entry(Label(id, done.width, done.height, given), done.row, self._file(id, done.digest), gaps))
+        writer.put(Entry(Record(id, done.width, done.height, given), done.row, self._file(id, done.digest), gaps))
         if earlier:
             self.report.updated += 1
         else:

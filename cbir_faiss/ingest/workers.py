@@ -7,13 +7,13 @@ from contextlib import contextmanager
 from functools import partial
 from typing import NamedTuple
 
+from cbir_faiss.backends.folder.entry import digest
 from cbir_faiss.errors import ImageError, InputError, StorageError, import_extra
-from cbir_faiss.features.layout import Layout, Rows
-from cbir_faiss.features.spec import Spec
 from cbir_faiss.images.decode import read_file
-from cbir_faiss.ingest.extraction import Extractor
 from cbir_faiss.processes import ONE_THREAD, start_pool
-from cbir_faiss.store.entry import digest
+from cbir_faiss.vectors.extraction import Extractor
+from cbir_faiss.vectors.rows import RowFormat, Rows
+from cbir_faiss.vectors.spec import Spec
 
 TASKS_PER_WORKER = 4  # in flight at once, which keeps memory flat
 
@@ -36,7 +36,7 @@ Results = list[Done | str]
 
 
 def describe_files(task: Task) -> Results:
-    layout = Layout(task.specs)
+    row_format = RowFormat(task.specs)
     results: dict[int, Done | str] = {}
     read: list[tuple[int, bytes]] = []
 
@@ -50,12 +50,12 @@ def describe_files(task: Task) -> Results:
                 read.append((position, digest(content)))
                 yield content
 
-    outcomes = Extractor(layout, task.names).many(contents())
+    outcomes = Extractor(row_format, task.names).many(contents())
     for (position, content_digest), outcome in zip(read, outcomes, strict=True):
         try:
             if isinstance(outcome, ImageError):
                 raise outcome
-            row = layout.pack(outcome.features, task.names)
+            row = row_format.pack(outcome.features, task.names)
             results[position] = Done(row, outcome.width, outcome.height, content_digest)
         except (ImageError, InputError) as error:
             results[position] = str(error)

@@ -14,7 +14,7 @@ from cbir_faiss.images.decode import ImageSource, decode
 from cbir_faiss.images.thumbnails import THUMBNAIL_SIZE, encode
 from cbir_faiss.index import Index
 from cbir_faiss.models import Query
-from cbir_faiss.search.results import Hits
+from cbir_faiss.ranking.results import Hits
 
 if TYPE_CHECKING:
     from cbir_faiss.evaluation import Evaluation

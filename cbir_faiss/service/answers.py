@@ -2,11 +2,11 @@
 
 from pydantic_core import to_json
 
+from cbir_faiss.backends.interface import Snapshot
 from cbir_faiss.cache import Cache
 from cbir_faiss.errors import InputError
 from cbir_faiss.index import Index
 from cbir_faiss.querying import answer
-from cbir_faiss.search.collection import Collection
 from cbir_faiss.service.messages import SearchRequest
 
 KEPT = 12_000
@@ -23,20 +23,20 @@ class Answers:
     def to_upload(self, query: SearchRequest, upload: bytes | None) -> bytes:
         if query.image is not None:
             raise InputError("in a multipart body, send the image as a file.")
-        with self._index.reading() as collection:
-            return _search(collection, query, upload)
+        with self._index.snapshot() as snapshot:
+            return _search(snapshot, query, upload)
 
     def to_json(self, query: SearchRequest, body: bytes = b"") -> bytes:
         """Answer a query that came as JSON. `body` is that JSON, if the answer may be kept."""
-        with self._index.reading() as collection:
+        with self._index.snapshot() as snapshot:
             version, kept = self._kept
-            if version != collection.version:
-                self._kept = _, kept = collection.version, Cache(KEPT)
-            found = kept.get(body) or _search(collection, query, query.image_bytes())
+            if version != snapshot.version:
+                self._kept = _, kept = snapshot.version, Cache(KEPT)
+            found = kept.get(body) or _search(snapshot, query, query.image_bytes())
         if 0 < len(body) <= LONGEST_BODY and len(found) <= LONGEST_ANSWER:
             kept[body] = found
         return found
 
 
-def _search(collection: Collection, query: SearchRequest, image: bytes | None) -> bytes:
-    return to_json(answer(collection, query, image).as_dict())
+def _search(snapshot: Snapshot, query: SearchRequest, image: bytes | None) -> bytes:
+    return to_json(answer(snapshot, query, image).as_dict())

@@ -10,7 +10,7 @@ from scipy import ndimage
 from skimage import data as samples
 
 from benchmarks.alterations import ALTERATIONS
-from cbir_faiss.descriptors import color, copies, layout, planes, texture
+from cbir_faiss.descriptors import color, copies, edge_layout, planes, texture
 from cbir_faiss.descriptors.background import without_background
 from cbir_faiss.descriptors.kernels import unit_sum
 from cbir_faiss.descriptors.picture import Picture, intensity
@@ -68,16 +68,16 @@ def test_fine_patterns_match_a_loop_over_pixels(noise):
 @pytest.mark.parametrize("orientation", range(5))
 def test_stripes_vote_for_the_orientation_of_their_gradient_and_its_mirror_image(orientation):
     y, x = np.indices((64, 96))
-    angle = orientation * np.pi / layout.ORIENTATIONS
+    angle = orientation * np.pi / edge_layout.ORIENTATIONS
     stripes = 128 + 100 * np.sin((x * np.cos(angle) + y * np.sin(angle)) / 2)
-    votes = layout.EdgeLayout().counts(picture_of(stripes.astype(np.uint8))).sum(axis=(1, 2))
-    assert votes.argmax() in (orientation, layout.ORIENTATIONS - orientation)
+    votes = edge_layout.EdgeLayout().counts(picture_of(stripes.astype(np.uint8))).sum(axis=(1, 2))
+    assert votes.argmax() in (orientation, edge_layout.ORIENTATIONS - orientation)
 
 
 def test_edge_layout_tells_top_from_bottom():
     pixels = np.zeros((64, 96, 3), np.uint8)
     pixels[5:] = 200
-    by_row = layout.EdgeLayout().shares(Picture(pixels)).reshape(layout.ORIENTATIONS, layout.GRID, -1)
+    by_row = edge_layout.EdgeLayout().shares(Picture(pixels)).reshape(edge_layout.ORIENTATIONS, edge_layout.GRID, -1)
     assert by_row[:, :2].sum() > 0.99
 
 

@@ -91,11 +91,11 @@ def test_limits_are_refused(client, monkeypatch):
 def test_slow_uploads_stall_no_other_search(library, monkeypatch):
     run, release, started = answers.answer, threading.Event(), threading.Event()
 
-    def held(collection, query, image):
+    def held(snapshot, query, image):
         if image:
             started.set()
             assert release.wait(30)
-        return run(collection, query, image)
+        return run(snapshot, query, image)
 
     monkeypatch.setattr(answers, "answer", held)
     with client_of(library) as client, ThreadPoolExecutor(6) as threads:

@@ -1,0 +1,1 @@
+"""Where an index is stored: a folder, or a published copy in PostgreSQL."""

@@ -1,0 +1,1 @@
+"""Finding the same picture, rather than a similar one."""

@@ -1,0 +1,84 @@
+"""What a search returns."""
+
+from collections.abc import Iterable
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cbir_faiss.backends.interface import Record
+from cbir_faiss.models import Metadata
+
+
+class Breakdown:
+    """The weighted parts of the distances of one search's hits."""
+
+    def __init__(self, names: tuple[str, ...], parts: NDArray[np.float64], shares: NDArray[np.float64]) -> None:
+        self.names, self._parts, self._shares = names, parts, shares
+
+    @cached_property
+    def weighted(self) -> list[list[float]]:
+        weighted: list[list[float]] = (self._parts * self._shares).tolist()
+        return weighted
+
+
+class Hit:
+    """One image that a search found. `parts` and `metadata` are made when read, as most callers skip them."""
+
+    __slots__ = ("_breakdown", "_position", "_record", "distance", "id", "score")
+
+    def __init__(
+        self, record: Record, distance: float, score: float | None, breakdown: Breakdown, position: int
+    ) -> None:
+        self.id = record.id
+        self.distance = distance
+        self.score = score
+        """Where feedback or a rerank set the order: the score that did. Higher is better."""
+        self._record, self._breakdown, self._position = record, breakdown, position
+
+    @property
+    def parts(self) -> dict[str, float]:
+        """Each descriptor's weighted part of the distance. The parts add up to it."""
+        breakdown = self._breakdown
+        return dict(zip(breakdown.names, breakdown.weighted[self._position]))  # noqa: B905 - strict doubles the cost
+
+    @property
+    def metadata(self) -> Metadata:
+        return self._record.metadata()
+
+    def as_dict(self) -> dict[str, Any]:
+        return {
+            "id": self.id,
+            "distance": self.distance,
+            "parts": self.parts,
+            "metadata": self._record.metadata(),
+            "score": self.score,
+        }
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Hit) and self.as_dict() == other.as_dict()
+
+    def __repr__(self) -> str:
+        score = "" if self.score is None else f", score={self.score:.4g}"
+        return f"Hit(id={self.id!r}, distance={self.distance:.4g}{score})"
+
+
+class Hits(list[Hit]):
+    """A list of hits, best first, that also says how they were ranked."""
+
+    def __init__(
+        self, hits: Iterable[Hit], weights: dict[str, float], components: dict[str, list[float]], notes: list[str]
+    ) -> None:
+        super().__init__(hits)
+        self.weights = weights
+        """Each descriptor's weight, after any feedback."""
+        self.components = components
+        """The weights within each descriptor that has them."""
+        self.notes = notes
+        """Anything that the caller may not expect, such as feedback that had too few marks."""
+
+    def as_dict(self) -> dict[str, Any]:
+        """Return the result as plain data, for JSON."""
+        hits = [hit.as_dict() for hit in self]
+        return {"hits": hits, "weights": self.weights, "components": self.components, "notes": self.notes}
