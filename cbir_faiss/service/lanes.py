@@ -2,13 +2,10 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable
-from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import suppress
-from typing import Any, TypeVar, TypeVarTuple
+from concurrent.futures import ThreadPoolExecutor
+from typing import TypeVar, TypeVarTuple
 
 from cbir_faiss.service.messages import SearchRequest
-
-PATIENCE = 0.005  # seconds
 
 Result = TypeVar("Result")
 Arguments = TypeVarTuple("Arguments")
@@ -19,30 +16,9 @@ class Lane(ThreadPoolExecutor):
         return asyncio.get_running_loop().run_in_executor(self, function, *arguments)
 
 
-class QuickLane(Lane):
-    """The event loop sleeps while the calls that arrived together run, for up to `PATIENCE`.
-
-    Awake, it would take the GIL at each of a search's many short releases, which costs more than the search.
-    """
-
-    def __init__(self) -> None:
-        super().__init__(1)
-        self._newest: Future[Any] | None = None
-
-    async def run(self, function: Callable[[*Arguments], Result], *arguments: *Arguments) -> Result:
-        future = self.submit(function, *arguments)
-        self._newest = future
-        await asyncio.sleep(0)
-        newest, self._newest = self._newest, None
-        if newest:
-            with suppress(TimeoutError):
-                newest.exception(PATIENCE)
-        return future.result() if future.done() else await asyncio.wrap_future(future)
-
-
 class Lanes:
     def __init__(self, remote: bool) -> None:
-        self.quick = Lane(8) if remote else QuickLane()
+        self.quick = Lane(8 if remote else 1)
         self.slow = Lane(2)
         self.uploads = Lane(2)  # this bounds the memory that decoding takes
         self.thumbnails = Lane(2)
