@@ -11,7 +11,6 @@ import numpy as np
 from fastapi import FastAPI
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import FileResponse
-from fastapi.routing import APIRoute
 from fastapi.staticfiles import StaticFiles
 
 from cbir_faiss import errors
@@ -22,7 +21,6 @@ from cbir_faiss.service.messages import BatchRequest
 from cbir_faiss.service.metrics import Metrics
 from cbir_faiss.service.refusals import refuse
 from cbir_faiss.service.routes import make_routes
-from cbir_faiss.service.shortcut import Shortcut
 
 PAGE = Path(__file__).with_name("page")
 
@@ -50,14 +48,11 @@ def create_app(index: Index, *, token: str | None = None, public: bool = False) 
 
     # No /docs: FastAPI's page for it loads scripts from a CDN.
     app = Service(title="cbir-faiss", version=version("cbir-faiss"), lifespan=lifespan, docs_url=None, redoc_url=None)
-    routes = make_routes(index, lanes, metrics)
-    app.include_router(routes)
+    app.include_router(make_routes(index, lanes, metrics))
     app.mount("/page", StaticFiles(directory=PAGE))
     app.add_route("/", lambda _: FileResponse(PAGE / "index.html"), include_in_schema=False)
     app.add_exception_handler(errors.CbirError, refuse)
     app.add_exception_handler(RequestValidationError, refuse)
-    [search] = (each for each in routes.routes if isinstance(each, APIRoute) and each.path == "/search")
-    app.add_middleware(Shortcut, route=search)
     app.add_middleware(Guard, token=token, public=public, metrics=metrics)
     return app
 
