@@ -1,4 +1,4 @@
-"""Keeping a long-running worker's memory flat."""
+"""Allocator settings for a long-running worker. Only `serve` applies them, as they affect the whole process."""
 
 import ctypes
 import gc
@@ -6,19 +6,27 @@ import platform
 import threading
 import time
 
-M_ARENA_MAX = -8
+# From glibc's malloc.h.
+M_TRIM_THRESHOLD, M_MMAP_THRESHOLD, M_ARENA_MAX = -1, -3, -8
+
+LARGEST_REUSED_BLOCK = 30 * 2**20
 TRIM_SECONDS = 5
 
 
-def keep_flat() -> None:
-    gc.set_threshold(10_000)  # the command line puts collection off, as most commands are short
+def tune_allocator() -> None:
+    """Reuse memory from one request to the next, and give back what stays unused."""
+    gc.set_threshold(10_000)  # the command line sets a far higher one, which suits only short commands
     if platform.libc_ver()[0] != "glibc":
         return
     libc = ctypes.CDLL(None)
-    libc.mallopt(M_ARENA_MAX, 1)  # with a heap for each thread, each would keep the most that it ever needed
+    # With an arena for each thread, every arena would keep the most memory that it ever needed.
+    libc.mallopt(M_ARENA_MAX, 1)
+    # By default large arrays go back to the system when freed, and each search would fault their pages in again.
+    libc.mallopt(M_MMAP_THRESHOLD, LARGEST_REUSED_BLOCK)
+    libc.mallopt(M_TRIM_THRESHOLD, 2 * LARGEST_REUSED_BLOCK)
 
     def trim() -> None:
-        """Give back what retraining or a large upload has left free between blocks in use."""
+        """Give back the gaps that retraining or a large upload leaves between blocks in use."""
         while True:
             time.sleep(TRIM_SECONDS)
             libc.malloc_trim(0)

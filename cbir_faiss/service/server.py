@@ -11,7 +11,7 @@ import uvicorn
 from cbir_faiss.errors import InputError
 from cbir_faiss.index import Index
 from cbir_faiss.processes import ONE_THREAD
-from cbir_faiss.service.memory import keep_flat
+from cbir_faiss.service.memory import tune_allocator
 
 if TYPE_CHECKING:
     from fastapi import FastAPI
@@ -55,6 +55,6 @@ def from_environment() -> "FastAPI":
     from cbir_faiss.service.guard import is_loopback
 
     threadpool_limits(1)  # requests are the unit of parallel work
-    keep_flat()
+    tune_allocator()
     index = Index.open(os.environ[LOCATION])
     return create_app(index, token=os.environ.get(TOKEN) or None, public=not is_loopback(os.environ[HOST]))
