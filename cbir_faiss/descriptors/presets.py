@@ -1,4 +1,6 @@
-"""Named weights over the descriptors of a default build."""
+"""The built-in presets: named weights over descriptors."""
+
+from collections.abc import Mapping, Sequence
 
 WEIGHTS: dict[str, dict[str, float]] = {
     "similar": {
@@ -16,3 +18,38 @@ WEIGHTS: dict[str, dict[str, float]] = {
     "shape": {"edge-layout": 5, "coarse-patterns": 4, "kdeh-edge": 1},
     "copies": {"copy-color": 1, "copy-structure": 1.5},
 }
+
+MEANING = "meaning"
+EMBEDDING_TYPES = ("embedding", "embedding-text", "embedding-small")  # the best first
+TEXT_TYPE = "embedding-text"
+LOOKS_SHARE = 0.4  # of the `meaning` preset, for color and texture
+
+
+def built_in_weights(types: Mapping[str, str]) -> dict[str, dict[str, float]]:
+    """Return the weights of each built-in preset that applies to an index.
+
+    Args:
+        types: The type of each of the index's descriptors, by name.
+
+    Returns:
+        Weights by preset name, over the descriptors that the index has. A preset that would have none is
+        left out, and so is `meaning` where there is no embedding.
+    """
+    presets = {
+        preset: {name: weight for name, weight in weights.items() if name in types}
+        for preset, weights in WEIGHTS.items()
+    }
+    if embedding := _first_of(EMBEDDING_TYPES, types):
+        scale = LOOKS_SHARE / (1 - LOOKS_SHARE) / sum(WEIGHTS["similar"].values())
+        presets[MEANING] = {name: weight * scale for name, weight in presets["similar"].items()} | {embedding: 1.0}
+    return {preset: weights for preset, weights in presets.items() if weights}
+
+
+def text_descriptor(types: Mapping[str, str]) -> str | None:
+    """Return the name of the descriptor that answers a search by text, or None if the index has none."""
+    return _first_of([TEXT_TYPE], types)
+
+
+def _first_of(wanted: Sequence[str], types: Mapping[str, str]) -> str | None:
+    """Return the name of a descriptor of the earliest `wanted` type. Among several, the first name wins."""
+    return next((name for kind in wanted for name in sorted(types) if types[name] == kind), None)
