@@ -2,13 +2,11 @@
 
 import importlib
 import io
-import os
-import stat
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
-from numpy.typing import NDArray
 from PIL import ExifTags, Image, ImageFile, JpegImagePlugin
 
 from cbir_faiss.errors import (
@@ -19,13 +17,16 @@ from cbir_faiss.errors import (
     MissingExtraError,
     import_extra,
 )
+from cbir_faiss.images.capture import read_capture
 from cbir_faiss.images.color import rescale_transparent_color, to_eight_bits, to_srgb
+from cbir_faiss.images.exif import Capture
+from cbir_faiss.images.sources import ImageSource as ImageSource
+from cbir_faiss.images.sources import Pixels as Pixels
+from cbir_faiss.images.sources import borrow, naming
+from cbir_faiss.images.sources import read_file as read_file
 
-Pixels: TypeAlias = NDArray[np.uint8]
-ImageSource: TypeAlias = str | os.PathLike[str] | bytes | bytearray | Image.Image | Pixels
 Box: TypeAlias = tuple[int, int, int, int]
 
-MAX_BYTES = 256 * 2**20
 MAX_PIXELS = 80_000_000
 MAX_JPEG_PIXELS = 256_000_000  # a JPEG decodes at an eighth of its size
 
@@ -55,31 +56,33 @@ class Decoded(NamedTuple):
         """The (height, width, 3) array."""
         return np.asarray(self.image)
 
-
-def read_file(path: str | os.PathLike[str]) -> bytes:
-    """Return a file's bytes, unless it is past the limit or would block, as a pipe does."""
-    try:
-        status = os.stat(path)  # noqa: PTH116 - here, pathlib costs as much as reading a small file
-        if not stat.S_ISREG(status.st_mode):
-            raise ImageError("not a regular file")
-        _check_bytes(status.st_size)
-        with open(path, "rb", buffering=0) as file:  # noqa: PTH123
-            return file.read()
-    except OSError as error:
-        raise ImageError(error.strerror or str(error)) from error
-    except ValueError as error:
-        raise ImageError(f"not a path: {error}") from error
+    @property
+    def capture(self) -> Capture:
+        """The EXIF date and camera."""
+        capture: Capture = self.image.info["capture"]
+        return capture
 
 
-def decode(source: ImageSource, side: int, box: Box | None = None) -> Decoded:
+def count_frames(source: ImageSource) -> int:
+    """Return how many frames or pages an image file has."""
+    with naming(source), _errors():
+        content = borrow(source)
+        return getattr(_open(content), "n_frames", 1) if isinstance(content, bytes) else 1
+
+
+def decode(source: ImageSource, side: int, box: Box | None = None, frame: int = 0) -> Decoded:
     """Return `source`, or its (x, y, width, height) `box`, scaled so that its long side is `side`."""
-    if isinstance(source, str | os.PathLike):
-        try:
-            return decode(read_file(source), side, box)
-        except ImageError as error:
-            raise type(error)(f"can't read {os.fspath(source)}: {error}") from error
+    with naming(source), _errors():
+        content = borrow(source)
+        decoded = _decode(content, side, box, frame)
+        decoded.image.info["capture"] = read_capture(content) if isinstance(content, bytes) else Capture()
+        return decoded
+
+
+@contextmanager
+def _errors() -> Iterator[None]:
     try:
-        return _decode(source, side, box)
+        yield
     except CbirError:
         raise
     except Image.DecompressionBombError as error:
@@ -88,8 +91,10 @@ def decode(source: ImageSource, side: int, box: Box | None = None) -> Decoded:
         raise ImageError(f"the image doesn't decode: {' '.join(str(error).split())}") from error
 
 
-def _decode(source: object, side: int, box: Box | None) -> Decoded:
+def _decode(source: bytes | Image.Image, side: int, box: Box | None, frame: int) -> Decoded:
     image = _open(source)
+    if frame:
+        image.seek(frame)
     width, height = image.size
     if not width or not height:
         raise ImageError("the image has no pixels")
@@ -122,21 +127,11 @@ def _decode(source: object, side: int, box: Box | None) -> Decoded:
     return Decoded(to_srgb(image, profile), width, height)
 
 
-def _open(source: object) -> Image.Image:
+def _open(source: bytes | Image.Image) -> Image.Image:
     if isinstance(source, Image.Image):
         return source
-    if isinstance(source, np.ndarray):
-        if source.dtype != np.uint8 or source.shape[2:] not in ((), (1,), (3,), (4,)) or source.ndim < 2:
-            raise ImageError(
-                "an image array is uint8 with shape (height, width) or (height, width, 3 or 4), "
-                f"not {source.dtype} with shape {source.shape}"
-            )
-        return Image.fromarray(source[:, :, 0] if source.shape[2:] == (1,) else source)
-    if not isinstance(source, bytes | bytearray):
-        raise ImageError(f"an image is a path, bytes, a PIL image or an array, not {type(source).__name__}")
     if not source:
         raise ImageError("the file is empty")
-    _check_bytes(len(source))
     # Not through Image.open, whose process-wide pixel limit refuses 200 MP phone photos and warns of others.
     image = _reader(bytes(source[:32]))(io.BytesIO(source), "")
     limit = MAX_JPEG_PIXELS if image.format == "JPEG" else MAX_PIXELS
@@ -162,11 +157,6 @@ def _reader(head: bytes) -> Callable[[io.BytesIO, str], ImageFile.ImageFile]:
         if accepts and accepts(head) is True:  # a string says that Pillow was built without the codec
             return reader
     raise ImageError("not a readable JPEG, PNG, WebP, TIFF, GIF, BMP, AVIF or HEIC image")
-
-
-def _check_bytes(size: int) -> None:
-    if size > MAX_BYTES:
-        raise ImageTooLargeError(f"{size:,} bytes is past the limit of {MAX_BYTES:,}")
 
 
 def _turn(image: Image.Image) -> Image.Transpose | None:

@@ -1,22 +1,26 @@
 """Small pictures, for pages and for images that have no file."""
 
 import io
-from typing import Any
 
 from PIL import Image
 
-from cbir_faiss.images.decode import ImageSource, decode
+from cbir_faiss.images.decode import decode
+from cbir_faiss.images.sources import ImageSource
 
 THUMBNAIL_SIZE = 256
 
 
-def make_thumbnail(source: ImageSource) -> bytes:
-    """Return a JPEG whose long side is `THUMBNAIL_SIZE`."""
-    return encode(decode(source, THUMBNAIL_SIZE).image, "JPEG", quality=85)
+def make_thumbnail(source: ImageSource, size: int = THUMBNAIL_SIZE) -> bytes:
+    """Return an upright sRGB JPEG of `source`, with no metadata, whose long side is `size`.
+
+    Raises:
+        ImageError: The image can't be read.
+    """
+    return encode(decode(source, size).image, "JPEG", quality=85)
 
 
-def encode(image: Image.Image, format: str, **options: Any) -> bytes:
-    """Return the pixels alone: they are already upright and in sRGB, and EXIF may be private."""
+def encode(image: Image.Image, format: str, **options: int) -> bytes:
+    """Encode an RGB image with Pillow's `options`, leaving out its metadata, which may be private."""
     bare, output = Image.frombytes("RGB", image.size, image.tobytes()), io.BytesIO()
     bare.save(output, format, **options)
     return output.getvalue()

@@ -256,7 +256,7 @@ def test_too_many_pixels_are_refused_from_the_header_alone(file):
 
 
 def test_too_many_bytes_are_refused(tmp_path, monkeypatch):
-    monkeypatch.setattr(decoding, "MAX_BYTES", 100)
+    monkeypatch.setattr("cbir_faiss.images.sources.MAX_BYTES", 100)
     path = tmp_path / "large.png"
     path.write_bytes(bytes(101))
     for read in (lambda: read_file(path), lambda: decode(path, 48), lambda: decode(bytes(101), 48)):
