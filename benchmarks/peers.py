@@ -18,7 +18,7 @@ from benchmarks import corpus
 from benchmarks.common import ms, one_thread, race, table
 from benchmarks.search import QUERIES, Vectors, recall
 from cbir_faiss import Hit, Index, Ranking
-from cbir_faiss.ann.training import Trainer
+from cbir_faiss.ann.fast_scan import FastScanIndex
 from cbir_faiss.backends.folder.ann_files import ADD_ROWS
 from cbir_faiss.backends.folder.snapshot import FolderSnapshot
 from cbir_faiss.ranking import nearest
@@ -77,8 +77,8 @@ class Contest:
         return self._index.search(self._queries[number])
 
     def _our_cost(self) -> tuple[float, float]:
-        started, rows = time.process_time(), self._snapshot.loaded.rows
-        ours = Trainer(self._snapshot.row_format, rows, self._vectors.slots).train(self._weighting.names)
+        started, rows = time.process_time(), self._snapshot.cache.rows
+        ours = FastScanIndex.train(self._weighting.columns, rows, self._vectors.slots)
         for start in range(0, len(rows), ADD_ROWS):
             ours.add(rows[start : start + ADD_ROWS])
         return time.process_time() - started, faiss.serialize_index(ours.freeze()[0]).nbytes / 1e6

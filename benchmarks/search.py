@@ -16,7 +16,7 @@ from benchmarks import corpus
 from benchmarks.common import COMMAND, memory_mb, ms, one_thread, race, run, seconds, table
 from benchmarks.load import serving
 from cbir_faiss import Index
-from cbir_faiss.backends.interface import batches
+from cbir_faiss.vectors.arrays import batches
 
 QUERIES = {"1k": 300, "10k": 300, "100k": 200, "1M": 100}
 

@@ -26,7 +26,7 @@ class UnknownIdError(InputError):
 
     @classmethod
     def of(cls, id: object) -> Self:
-        return cls(f'no image with the id "{id}" in this index.')
+        return cls(f"no image with the id {quoted(id)} in this index.")
 
 
 class StorageError(CbirError):
@@ -43,6 +43,14 @@ class IndexBusyError(StorageError):
 
 class MissingExtraError(CbirError):
     """A feature needs an optional dependency."""
+
+
+def quoted(value: object, longest: int = 80) -> str:
+    """Return a caller's value in quotes, on one line, and with its middle cut out if it is long."""
+    text = str(value)
+    if len(text) > longest:
+        text = f"{text[: longest // 2]}…{text[-longest // 2 :]}"
+    return '"' + "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text) + '"'
 
 
 def import_extra(module: str, extra: str, purpose: str) -> ModuleType:

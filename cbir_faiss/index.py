@@ -6,10 +6,10 @@ import os
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Protocol, Self, TypeVar, Unpack
+from typing import TYPE_CHECKING, Any, Self, TypeVar, Unpack
 
 from cbir_faiss.backends.folder.store import Store
-from cbir_faiss.backends.interface import Snapshot
+from cbir_faiss.backends.interface import Backend, Snapshot
 from cbir_faiss.errors import InputError, StorageError, UnknownIdError, import_extra
 from cbir_faiss.ingest.report import BuildReport
 from cbir_faiss.models import Metadata, Preset, Query, QueryOptions, Ranking, check_name, parse
@@ -27,15 +27,10 @@ if TYPE_CHECKING:
     from cbir_faiss.ingest.config import ConfigSource
     from cbir_faiss.ingest.metadata import MetadataSource
     from cbir_faiss.ingest.refresh import Progress
-    from cbir_faiss.vectors.rows import Features
+    from cbir_faiss.vectors.arrays import Features
 
 Location = str | os.PathLike[str]
 Item = TypeVar("Item")
-
-
-class Backend(Protocol):
-    def snapshot(self) -> AbstractContextManager[Snapshot]: ...
-    def close(self) -> None: ...
 
 
 def is_database(location: Location) -> bool:

@@ -10,7 +10,7 @@ from cbir_faiss.ranking.engine import search
 from cbir_faiss.ranking.plan import make_plan
 from cbir_faiss.ranking.probe import Probe
 from cbir_faiss.ranking.results import Hits
-from cbir_faiss.vectors.rows import Features
+from cbir_faiss.vectors.arrays import Features
 
 if TYPE_CHECKING:
     from cbir_faiss.images.decode import ImageSource

@@ -1,36 +1,39 @@
-"""The FAISS index that shortlists by histograms and other long descriptors."""
+"""The FAISS index that finds candidates by histograms and other long descriptors."""
 
-from collections.abc import Mapping
-from typing import Any, Self
+from collections.abc import Mapping, Sequence
+from typing import Self
 
 import faiss
 import numpy as np
-from numpy.typing import NDArray
 
-from cbir_faiss.ann import ivf
-from cbir_faiss.ann.projection import TRAINING_ROWS, Projection
+from cbir_faiss.ann import groups, ivf
+from cbir_faiss.ann.interface import Allowed, AnnIndex, Arrays, Faiss
+from cbir_faiss.ann.projection import TRAINING_ROWS, Projection, training_sample
 from cbir_faiss.ann.rescaling import lift, rescale
-from cbir_faiss.backends.interface import Slots, batches
-from cbir_faiss.ranking.weighting import Floats, Weighting
-from cbir_faiss.vectors.rows import Rows
+from cbir_faiss.vectors.arrays import Floats, Rows, Slots, batches
+from cbir_faiss.vectors.metrics.column import Column
 
 BITS = 4
+LISTS_PER_ROOT = 2.5  # IVF lists, times the square root of the number of images
+ROWS_PER_LIST = 32  # to train on
 
 
-class FastScanIndex:
+class FastScanIndex(AnnIndex):
     """Four bits for each pair (x, x²), so that one table look-up gives a coordinate's w(x − q)²."""
 
-    def __init__(self, projection: Projection, index: Any) -> None:
+    def __init__(self, projection: Projection, index: Faiss) -> None:
         self._projection, self._index = projection, index
-        self._has_cells = hasattr(index, "nlist")
+        self._is_ivf = hasattr(index, "nlist")
 
     @classmethod
-    def train(cls, projection: Projection, sample: Rows, cell_count: int) -> Self:
-        points = np.concatenate(
-            [projection.points(sample[at]) for at in batches(np.arange(len(sample)), TRAINING_ROWS)]
-        )
-        if cell_count:
-            index = ivf.make_index(points, cell_count, BITS)
+    def train(cls, columns: Sequence[Column], rows: Rows, slots: Slots) -> Self:
+        lists = int(LISTS_PER_ROOT * len(slots) ** 0.5) if len(slots) >= groups.LARGE else 0
+        sample = training_sample(slots, max(TRAINING_ROWS, ROWS_PER_LIST * lists))
+        rows = rows[:, : max(column.stop for column in columns)]
+        projection = Projection.train(columns, rows[sample[:TRAINING_ROWS]])
+        points = np.concatenate([projection.points(rows[some]) for some in batches(sample, TRAINING_ROWS)])
+        if lists:
+            index = ivf.make_index(points, lists, BITS)
         else:
             dimensions = projection.dimensions
             index = faiss.IndexPQFastScan(2 * dimensions, dimensions, BITS, faiss.METRIC_INNER_PRODUCT)
@@ -38,14 +41,17 @@ class FastScanIndex:
         index.is_trained = True
         return cls(projection, index)
 
-    def freeze(self) -> tuple[Any, Mapping[str, np.ndarray]]:
-        """Return what to store. Nothing more can be added until `thaw`."""
-        if self._has_cells:
+    @classmethod
+    def restore(cls, columns: Sequence[Column], index: Faiss, arrays: Arrays) -> Self:
+        return cls(Projection(columns, arrays), index)
+
+    def freeze(self) -> tuple[Faiss, Arrays]:
+        if self._is_ivf:
             ivf.freeze(self._index)
-        return self._index, self._projection.arrays()
+        return self._index, self._projection.arrays
 
     def thaw(self) -> None:
-        if self._has_cells:
+        if self._is_ivf:
             ivf.thaw(self._index)
 
     def __len__(self) -> int:
@@ -53,31 +59,25 @@ class FastScanIndex:
 
     def add(self, rows: Rows) -> None:
         points = self._projection.points(rows)
-        if self._has_cells:
+        if self._is_ivf:
             ivf.add(self._index, points)
         else:
             self._index.add(lift(points))
 
-    def search(
-        self, weighting: Weighting, queries: Rows, size: int, allowed: NDArray[np.uint8] | None, count: int
-    ) -> list[Slots]:
-        """Return each query's shortlist, best first. `allowed` has a bit for each of the `count` that may be in it."""
-        weights = self._projection.weights(weighting)
-        selector = None if allowed is None else faiss.IDSelectorBitmap(allowed)
-        if self._has_cells:
-            parameters = ivf.parameters(self._index, weights, size, count, selector)
+    def candidates(self, weights: Mapping[str, float], queries: Rows, size: int, allowed: Allowed) -> list[Slots]:
+        by_coordinate = self._projection.weights(weights)
+        selector = None if allowed.bitmap is None else faiss.IDSelectorBitmap(allowed.bitmap)
+        if self._is_ivf:
+            parameters = ivf.parameters(self._index, by_coordinate, size, allowed.size, selector)
         else:
             parameters = selector and faiss.SearchParameters(sel=selector)
-        rescaled = rescale(self._projection.points(queries), weights)
-        scores, found = np.empty((len(queries), size), np.float32), np.empty((len(queries), size), np.int64)
-        # Past FAISS's Python wrapper, whose checks take a fifth as long as the search.
-        point = faiss.swig_ptr
-        self._index.search_c(len(queries), point(rescaled), size, point(scores), point(found), parameters)
+        rescaled = rescale(self._projection.points(queries), by_coordinate)
+        _, found = self._index.search(rescaled, size, params=parameters)
         return [slots if slots[-1] >= 0 else slots[slots >= 0] for slots in found]
 
 
 def _levels(points: Floats) -> Floats:
-    """Return each coordinate's 16 levels: half-way between holding equal shares and being evenly spaced."""
+    """Return each coordinate's 16 quantization levels: half-way between quantiles and even spacing."""
     steps, ordered = (np.arange(2**BITS) + 0.5) / 2**BITS, np.sort(points.T, axis=1)
     low, high = ordered[:, len(points) // 1000, None], ordered[:, -1 - len(points) // 1000, None]
     levels: Floats = (ordered[:, (steps * len(points)).astype(int)] + low + steps * (high - low)) / 2

@@ -1,37 +1,40 @@
 """The FAISS index of one short Euclidean descriptor, such as a set of moments. Its answers are exact."""
 
-from collections.abc import Mapping
-from typing import Any, Self
+from collections.abc import Iterable, Sequence
+from typing import Self
 
 import faiss
 import numpy as np
 
+from cbir_faiss.ann.interface import AnnIndex, Arrays, Faiss
+from cbir_faiss.ann.projection import training_sample
 from cbir_faiss.ann.rescaling import lift, rescale
-from cbir_faiss.ranking.weighting import Doubles, Floats
-from cbir_faiss.vectors.rows import Column, Rows
+from cbir_faiss.vectors.arrays import Doubles, Floats, Rows, Slots
+from cbir_faiss.vectors.metrics.column import Column
 
 # Float32 rounding moves a result by less than this share of Σ w(x² + q²), for up to 32 components.
 ROUNDING = 2e-5
 
 
-class FlatIndex:
-    def __init__(self, column: Column, arrays: Mapping[str, np.ndarray], index: faiss.IndexFlatIP) -> None:
-        self._column = column
-        self._center = arrays["center"]
-        self._index = index
+class FlatIndex(AnnIndex):
+    def __init__(self, column: Column, center: Floats, index: Faiss) -> None:
+        self._column, self._center, self._index = column, center, index
 
     @classmethod
-    def train(cls, column: Column, sample: Rows) -> Self:
+    def train(cls, columns: Sequence[Column], rows: Rows, slots: Slots) -> Self:
+        [column] = columns
         # Centered: in float32, x² − 2qx loses small differences. By the median, as dark images lie far out.
-        center = np.median(column.unpack(column.of(sample)), axis=0)
-        return cls(column, {"center": center}, faiss.IndexFlatIP(2 * column.size))
+        center = np.median(column.unpack(column.of(rows)[training_sample(slots)]), axis=0)
+        return cls(column, center, faiss.IndexFlatIP(2 * column.size))
 
-    def freeze(self) -> tuple[Any, Mapping[str, np.ndarray]]:
-        """Return what to store."""
+    @classmethod
+    def restore(cls, columns: Sequence[Column], index: Faiss, arrays: Arrays) -> Self:
+        return cls(columns[0], arrays["center"], index)
+
+    def freeze(self) -> tuple[Faiss, Arrays]:
         return self._index, {"center": self._center}
 
     def thaw(self) -> None:
-        """Copy the vectors out of the file that they may be mapped from, so that more can be added."""
         self._index = faiss.deserialize_index(faiss.serialize_index(self._index))
 
     def __len__(self) -> int:
@@ -41,7 +44,7 @@ class FlatIndex:
         self._index.add(lift(self._points(rows)))
 
     def lower_bounds(self, query: Rows, components: Doubles | None, count: int) -> Floats:
-        """Return at most the distance of each of the first `count` rows; 0 for those not yet added."""
+        """Slots that were not yet added get 0."""
         point = self._points(query)
         largest = 1.0 if components is None else components.max() or 1.0
         weights = np.ones(len(point)) if components is None else components / largest
@@ -50,6 +53,7 @@ class FlatIndex:
         rescaled[1::2] *= 1 - ROUNDING
         bounds = np.zeros(count, np.float32)
         known = bounds[: len(self)]
+        # Every product is wanted, in order of slot, which `search` would first sort.
         pointers = faiss.swig_ptr(known), faiss.swig_ptr(rescaled), self._index.get_xb()
         faiss.fvec_inner_products_ny(*pointers, len(rescaled), len(known))
         known += np.float32(weights @ np.square(point) * (1 - ROUNDING))
@@ -61,3 +65,11 @@ class FlatIndex:
     def _points(self, rows: Rows) -> Floats:
         points: Floats = self._column.unpack(self._column.of(rows)) - self._center
         return points
+
+
+def standard_file(dimensions: int, blocks: Iterable[Floats]) -> memoryview:
+    """Return the bytes of a plain IndexFlatIP of the lifted points, which any FAISS program can read."""
+    index = faiss.IndexFlatIP(2 * dimensions)
+    for points in blocks:
+        index.add(lift(points))
+    return memoryview(faiss.serialize_index(index))

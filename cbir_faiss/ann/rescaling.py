@@ -6,7 +6,7 @@ of (x, x²), searched with (2·w·q, −w), returns the weighted Euclidean order
 
 import numpy as np
 
-from cbir_faiss.ranking.weighting import Floats
+from cbir_faiss.vectors.arrays import Floats
 
 
 def lift(points: Floats) -> Floats:

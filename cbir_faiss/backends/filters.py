@@ -6,12 +6,13 @@ descriptor that an image lacks.
 """
 
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
 
 from pydantic import JsonValue
 
 from cbir_faiss.backends.interface import Record
+from cbir_faiss.backends.sql import SqlSnapshot
 from cbir_faiss.errors import InputError
 from cbir_faiss.models import Condition, Range, Where
 
@@ -30,10 +31,27 @@ class Attribute(NamedTuple):
 
 
 class Select(NamedTuple):
-    """A SELECT of slots, with ? for each value."""
+    """SQL, with ? for each value."""
 
     sql: str
     values: list[object]
+
+
+class Test(NamedTuple):
+    """An image passes if any of the selects finds it, or with `negated` if none does."""
+
+    negated: bool
+    selects: list[Select]
+
+
+def as_sql(tests: Iterable[Test]) -> Select:
+    """Return one condition on `slot` that holds where all the tests pass."""
+    conditions, values = ["true"], []
+    for negated, selects in tests:
+        found = f"slot IN ({' UNION ALL '.join(select.sql for select in selects)})" if selects else "false"
+        conditions.append(f"NOT {found}" if negated else found)
+        values += [value for select in selects for value in select.values]
+    return Select(" AND ".join(conditions), values)
 
 
 def attributes(record: Record, gaps: Iterable[str] = ()) -> set[Attribute]:
@@ -74,12 +92,19 @@ def _word(text: str) -> str:
     return text[:LONGEST_WORD] + sha256(text.encode()).hexdigest()
 
 
-def matching(key: str, condition: Condition) -> Select:
+def compile_tests(snapshot: SqlSnapshot, where: Where, gaps: Iterable[str]) -> tuple[list[Test], tuple[str, ...]]:
+    """Return the tests that an image must pass to meet `where` and lack none of `gaps`, and notes for the caller."""
+    tests = [Test(False, _matching(key, condition)) for key, condition in where.items()]
+    tests += [Test(True, [Select("SELECT slot FROM gaps WHERE key = ?", [name])]) for name in gaps]
+    return tests, _check(snapshot, where)
+
+
+def _matching(key: str, condition: Condition) -> list[Select]:
     """Return the slots that meet one condition. Text matches text, and a number any spelling of it."""
     if isinstance(condition, Range):
         bounds = condition.model_dump(exclude_none=True)
         tests = "".join(f" AND value {OPERATORS[name]} ?" for name in bounds)
-        return Select(f"SELECT slot FROM numbers WHERE key = ?{tests}", [key, *bounds.values()])
+        return [Select(f"SELECT slot FROM numbers WHERE key = ?{tests}", [key, *bounds.values()])]
     wanted: dict[str, list[object]] = {"words": [], "numbers": []}
     for value in condition if isinstance(condition, list) else [condition]:
         if key == "folder":
@@ -90,27 +115,19 @@ def matching(key: str, condition: Condition) -> Select:
             wanted["words"].append(_word(_text(value)))
         else:
             wanted["numbers"].append(float(value))
-    selects = [
-        f"SELECT slot FROM {table} WHERE key = ? AND value IN ({', '.join('?' * len(values)) or 'NULL'})"
-        for table, values in wanted.items()
-    ]
-    return Select(" UNION ALL ".join(selects), [key, *wanted["words"], key, *wanted["numbers"]])
+    select = "SELECT slot FROM {} WHERE key = ? AND value IN ?"
+    return [Select(select.format(table), [key, values]) for table, values in wanted.items() if values]
 
 
-def lacking(name: str) -> Select:
-    return Select("SELECT slot FROM gaps WHERE key = ?", [name])
-
-
-def check(where: Where, run: Callable[[str, Sequence[Any]], Any]) -> tuple[str, ...]:
+def _check(snapshot: SqlSnapshot, where: Where) -> tuple[str, ...]:
     """Refuse a range that would silently miss images, and return a note for each key that no image has."""
     notes = []
     for key, condition in where.items():
-        if not run("SELECT 1 FROM words WHERE key = ? LIMIT 1", [key]).fetchone():
+        if not list(snapshot.run("SELECT 1 FROM words WHERE key = ? LIMIT 1", [key])):
             notes.append(f'no image has the metadata key "{key}".')
-        elif isinstance(condition, Range) and (
-            found := run("SELECT value FROM unclear WHERE key = ? LIMIT 1", [key]).fetchone()
-        ):
-            raise InputError(
-                f'can\'t filter "{key}" by range: its value "{found[0]}" isn\'t a plain number such as 1234.5.'
-            )
+        elif isinstance(condition, Range):
+            for (value,) in snapshot.run("SELECT value FROM unclear WHERE key = ? LIMIT 1", [key]):
+                raise InputError(
+                    f'can\'t filter "{key}" by range: its value "{value}" isn\'t a plain number such as 1234.5.'
+                )
     return tuple(notes)

@@ -1,28 +1,25 @@
-"""What ranking needs from a back end."""
+"""What the layers above need from a back end. It takes and gives arrays, and knows nothing of rankings."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager
 from functools import cached_property
-from typing import TYPE_CHECKING, NamedTuple, TypeAlias
+from pathlib import Path
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
-from numpy.typing import NDArray
 from pydantic_core import from_json
 
-from cbir_faiss.errors import InputError
-from cbir_faiss.models import Metadata, Preset, Where
-from cbir_faiss.vectors.rows import Column, RowFormat, Rows
-
-if TYPE_CHECKING:
-    from cbir_faiss.ranking.plan import Plan
-    from cbir_faiss.ranking.weighting import Weighting
-
-Slots: TypeAlias = NDArray[np.int64]
-"""Numbers that stand for images within one collection."""
+from cbir_faiss.backends.header import Header
+from cbir_faiss.errors import InputError, quoted
+from cbir_faiss.models import Metadata, Where
+from cbir_faiss.vectors.arrays import Doubles, Floats, Mask, Rows, Slots
+from cbir_faiss.vectors.metrics.column import Column
+from cbir_faiss.vectors.rows import RowFormat
 
 
 class Record(NamedTuple):
-    """What names a slot's image. `given` is the caller's metadata, as JSON."""
+    """An image's id, its upright size in pixels, and the metadata that was `given` for it, as JSON."""
 
     id: str
     width: int
@@ -30,12 +27,8 @@ class Record(NamedTuple):
     given: str
 
     def metadata(self) -> Metadata:
-        """Return a new dict of the image's folder, width and height, and what the caller gave."""
-        metadata: Metadata = {
-            "folder": self.id.rpartition("/")[0],
-            "width": self.width,
-            "height": self.height,
-        }
+        """Return a new dict of the image's folder, width and height, with what was given written over them."""
+        metadata: Metadata = {"folder": self.id.rpartition("/")[0], "width": self.width, "height": self.height}
         if self.given != "{}":
             metadata.update(from_json(self.given))
         return metadata
@@ -55,35 +48,35 @@ class Selection(ABC):
     @cached_property
     @abstractmethod
     def unindexed(self) -> Slots:
-        """Those that `shortlist` can't find yet."""
+        """Those that `candidates` can't find, because they are newer than the FAISS indexes."""
 
     @abstractmethod
-    def holds(self, slots: Slots) -> NDArray[np.bool_]:
+    def holds(self, slots: Slots) -> Mask:
         """Return which of `slots` are selected."""
 
     @abstractmethod
-    def shortlist(self, weighting: "Weighting", queries: Rows, size: int) -> list[Slots]:
-        """Return for each query up to `size` likely neighbors by the reduced descriptors, best first."""
+    def candidates(self, weights: Mapping[str, float], queries: Rows, size: int) -> list[Slots]:
+        """Return up to `size` likely neighbors of each query row by the weighted descriptors, best first."""
 
-    def lower_bounds(
-        self, column: Column, query: Rows, components: NDArray[np.float64] | None
-    ) -> NDArray[np.float32] | None:
-        """Return a bound on the distance of each of `slots`, where that is cheaper than the distance."""
-        return None
+    @abstractmethod
+    def lower_bounds(self, column: Column, query: Rows, components: Doubles | None) -> Floats | None:
+        """Return a bound on the distance of each of `slots`, or None unless that is cheaper than the distance."""
 
 
 class Snapshot(ABC):
-    """One committed state of an index. It doesn't change while a query runs."""
+    """A consistent, read-only view of one commit of an index."""
 
-    version: object
-    """Differs after every commit."""
-    row_format: RowFormat
-    saved_presets: Mapping[str, Preset]
-    missing: Mapping[str, int]
-    """For each descriptor that some images lack, how many do."""
-    total: int
-    plans: "dict[str | None, Plan]"
-    """Each preset's plan, kept for as long as this state lasts."""
+    def __init__(self, commit: str, header: Header, row_format: RowFormat, memo: dict[object, Any]) -> None:
+        self.commit = commit
+        """Differs after every commit, and between indexes."""
+        self.header, self.row_format = header, row_format
+        self.total, self.missing = header.total, header.missing
+        self.memo = memo
+        """For whatever was worked out and may be needed again. All snapshots of one commit share it."""
+
+    @property
+    def version(self) -> str:
+        return self.commit
 
     @abstractmethod
     def find(self, ids: Sequence[str]) -> Slots:
@@ -95,18 +88,29 @@ class Snapshot(ABC):
 
     @abstractmethod
     def read(self, slots: Slots, start: int = 0, stop: int | None = None) -> Rows:
-        """Return a copy of the words `start:stop` of the slots' rows."""
+        """Return a copy of the values `start:stop` of the slots' rows."""
 
     @abstractmethod
     def records(self, slots: Slots) -> list[Record]: ...
 
     @abstractmethod
     def ids(self, offset: int, limit: int) -> list[str]:
-        """Return a stretch of the sorted ids."""
+        """Return a slice of the sorted ids."""
 
     @abstractmethod
     def thumbnail(self, id: str) -> bytes:
         """Return a small JPEG of the image, or raise ImageError if its file is gone or has changed."""
+
+    def content(self, id: str) -> bytes:
+        """Return the best picture at hand: the bytes of the image's file, or else the copy that the index keeps.
+
+        Raises ImageError if its file is gone or has changed since it was indexed.
+        """
+        return self.thumbnail(id)
+
+    def path(self, id: str) -> Path | None:
+        """Return where the image's file is or was last seen, or None if it has none on this machine."""
+        return None
 
     def find_with(self, ids: Sequence[str], names: Sequence[str]) -> Slots:
         """Return the slots of images that must have the named descriptors."""
@@ -114,7 +118,7 @@ class Snapshot(ABC):
         for name in self.missing.keys() & names if self.missing else ():
             held = self.select(None, [name]).holds(slots)
             if not held.all():
-                raise InputError(f'"{ids[int(held.argmin())]}" has no "{name}" vector yet.')
+                raise InputError(f'{quoted(ids[int(held.argmin())])} has no "{name}" vector yet.')
         return slots
 
     def held_by(self, slot: int) -> list[str]:
@@ -127,5 +131,18 @@ class Snapshot(ABC):
         ]
 
 
-def batches(slots: Slots, size: int) -> Iterator[Slots]:
-    return (slots[start : start + size] for start in range(0, len(slots), size))
+class Source(Snapshot):
+    """A snapshot that can be published."""
+
+    @abstractmethod
+    def checksums(self) -> Iterator[tuple[int, int]]:
+        """Yield each image's slot, and a checksum of its record and row, in order of slot."""
+
+
+class Backend(Protocol):
+    """An open index. Threads can share one."""
+
+    def snapshot(self) -> AbstractContextManager[Snapshot]:
+        """Open a view of the latest commit."""
+
+    def close(self) -> None: ...

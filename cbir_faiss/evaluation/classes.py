@@ -6,9 +6,10 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from cbir_faiss.backends.interface import Selection, Slots, Snapshot
+from cbir_faiss.backends.interface import Selection, Snapshot
 from cbir_faiss.errors import InputError
 from cbir_faiss.ranking.probe import ranks
+from cbir_faiss.vectors.arrays import Slots
 
 Codes = NDArray[np.int64]
 

@@ -12,7 +12,8 @@ from cbir_faiss.evaluation.measures import average_precision, found_within
 from cbir_faiss.index import Index
 from cbir_faiss.models import Ranking, parse
 from cbir_faiss.ranking.plan import make_plan
-from cbir_faiss.ranking.weighting import Doubles, Floats, Weighting
+from cbir_faiss.ranking.weighting import Weighting
+from cbir_faiss.vectors.arrays import Doubles, Floats
 
 # These bound the memory, whatever the collection's size.
 MOST_QUERIES = 400

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from cbir_faiss.ranking.weighting import Doubles
+from cbir_faiss.vectors.arrays import Doubles
 
 WEIGHTED_DEPTH = 100
 RECALL_LEVELS = np.linspace(0, 1, 21)

@@ -15,7 +15,7 @@ from cbir_faiss.models import Query, Ranking, parse
 from cbir_faiss.ranking.engine import whole_order
 from cbir_faiss.ranking.plan import Plan, make_plan
 from cbir_faiss.ranking.probe import Probe
-from cbir_faiss.ranking.weighting import Doubles
+from cbir_faiss.vectors.arrays import Doubles
 
 MARKED_PER_ROUND = 20
 

@@ -8,7 +8,7 @@ import numpy as np
 from cbir_faiss.errors import InputError
 from cbir_faiss.evaluation.classes import Codes, read_classes
 from cbir_faiss.index import Index
-from cbir_faiss.ranking.weighting import Doubles
+from cbir_faiss.vectors.arrays import Doubles
 
 MOST_LEFT_OUT = 2000  # each image left out costs a tree, so larger collections use FOLDS
 FOLDS = 20

@@ -18,8 +18,9 @@ from cbir_faiss.images.thumbnails import encode, make_thumbnail
 from cbir_faiss.ingest.config import in_row_order
 from cbir_faiss.ingest.metadata import to_json
 from cbir_faiss.models import Metadata, check_name
+from cbir_faiss.vectors.arrays import Features
 from cbir_faiss.vectors.extraction import Extractor, computed
-from cbir_faiss.vectors.rows import Features, RowFormat
+from cbir_faiss.vectors.rows import RowFormat
 from cbir_faiss.vectors.spec import SUPPLIED, Spec
 
 LONGEST_ID = 1024

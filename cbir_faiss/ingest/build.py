@@ -46,6 +46,6 @@ def build(
                 refresh.check_same_folder()
             report = refresh.run(specs, rows, workers, scheduler, progress)
         with store.snapshot() as snapshot:
-            if snapshot.loaded.derived:
-                snapshot.loaded.derived.repair()
+            if snapshot.cache.ann:
+                snapshot.cache.ann.repair()
     return report

@@ -11,8 +11,9 @@ from cbir_faiss.backends.folder.entry import digest
 from cbir_faiss.errors import ImageError, InputError, StorageError, import_extra
 from cbir_faiss.images.decode import read_file
 from cbir_faiss.processes import ONE_THREAD, start_pool
+from cbir_faiss.vectors.arrays import Rows
 from cbir_faiss.vectors.extraction import Extractor
-from cbir_faiss.vectors.rows import RowFormat, Rows
+from cbir_faiss.vectors.rows import RowFormat
 from cbir_faiss.vectors.spec import Spec
 
 TASKS_PER_WORKER = 4  # in flight at once, which keeps memory flat

@@ -7,11 +7,12 @@ import faiss
 import numpy as np
 
 from cbir_faiss.ann.projection import training_sample
-from cbir_faiss.backends.interface import Slots, Snapshot, batches
+from cbir_faiss.backends.interface import Snapshot
 from cbir_faiss.errors import InputError
 from cbir_faiss.models import Ranking
 from cbir_faiss.ranking.plan import make_plan
-from cbir_faiss.ranking.weighting import Floats, Weighting
+from cbir_faiss.ranking.weighting import Weighting
+from cbir_faiss.vectors.arrays import Floats, Slots, batches
 
 THRESHOLD = 0.06  # by the copies preset; from here, different pictures on one plain backdrop start to pair
 DIMENSIONS = 32

@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cbir_faiss.backends.interface import Slots
 from cbir_faiss.errors import InputError
 from cbir_faiss.models import Query
 from cbir_faiss.ranking import fei, graph, ridge
@@ -14,7 +13,8 @@ from cbir_faiss.ranking.nearest import around, nearest
 from cbir_faiss.ranking.plan import Plan
 from cbir_faiss.ranking.probe import Probe, Scored
 from cbir_faiss.ranking.results import Breakdown, Hit, Hits
-from cbir_faiss.ranking.weighting import Doubles, Weighting
+from cbir_faiss.ranking.weighting import Weighting
+from cbir_faiss.vectors.arrays import Doubles, Slots
 
 
 class Marks(NamedTuple):

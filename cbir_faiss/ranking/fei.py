@@ -2,10 +2,11 @@
 
 import numpy as np
 
-from cbir_faiss.backends.interface import Slots
 from cbir_faiss.descriptors.corners import falling_s
 from cbir_faiss.ranking.probe import Probe
-from cbir_faiss.ranking.weighting import Doubles, Weighting, is_whole
+from cbir_faiss.ranking.weighting import Weighting
+from cbir_faiss.vectors.arrays import Doubles, Slots
+from cbir_faiss.vectors.metrics.column import Column
 
 FEWEST_MARKS = 3  # the entropy of one sample is undefined, and that of two is 0
 SMALLEST_INDEX = 0.01  # keeps the inverse weight finite
@@ -31,11 +32,16 @@ def evaluation_index(relevant: Doubles, irrelevant: Doubles) -> Doubles:
     return np.divide(between, within, out=np.full_like(between, 0.5), where=within > 1e-9)
 
 
+def _is_short(column: Column) -> bool:
+    """Whether the column's components can be weighted at no cost, as those of moments can."""
+    return column.index_kind == "flat"
+
+
 def obstacle(weighting: Weighting, relevant: Slots, irrelevant: Slots) -> str | None:
     """Return why the method can't apply, if it can't."""
     if min(len(relevant), len(irrelevant)) < FEWEST_MARKS:
         return f"it needs at least {FEWEST_MARKS} relevant and {FEWEST_MARKS} irrelevant marks"
-    if len(weighting.columns) == 1 and not is_whole(weighting.columns[0]):
+    if len(weighting.columns) == 1 and not _is_short(weighting.columns[0]):
         return "it weights the components of moments, or several descriptors"
     return None
 
@@ -51,7 +57,7 @@ def reweight(probe: Probe, weighting: Weighting, relevant: Slots, irrelevant: Sl
     marked = np.concatenate([relevant, irrelevant])
     rows = probe.snapshot.read(marked)
     components = dict(weighting.components)
-    for column in filter(is_whole, weighting.columns):
+    for column in filter(_is_short, weighting.columns):
         values = column.unpack(column.of(rows)).astype(np.float64)
         components[column.name] = components.get(column.name, 1) * factors(values)
     weights = dict(weighting.weights)
@@ -60,7 +66,7 @@ def reweight(probe: Probe, weighting: Weighting, relevant: Slots, irrelevant: Sl
         by_descriptor = factors(weighting.measure(probe.snapshot, probe.row, marked))
         for column, factor in zip(weighting.columns, by_descriptor.tolist(), strict=True):
             weights[column.name] *= factor
-            if is_whole(column):  # the descriptor's factor alone sets its strength
+            if _is_short(column):  # the descriptor's factor alone sets its strength
                 before = np.mean(weighting.components.get(column.name, 1))
                 components[column.name] *= before / (components[column.name].mean() or 1)
     return Weighting(weighting.row_format, weights, components)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from cbir_faiss.ranking.weighting import Doubles, Floats, squared_distances
+from cbir_faiss.vectors.arrays import Doubles, Floats, squared_distances
 
 POOL = 500  # the graph has this many images, however large the collection is
 NEIGHBORS = 16

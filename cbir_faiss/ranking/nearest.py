@@ -4,10 +4,10 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from cbir_faiss.backends.interface import Selection, Slots
+from cbir_faiss.backends.interface import Selection
 from cbir_faiss.ranking.probe import Probe, Scored
-from cbir_faiss.ranking.weighting import Floats, Weighting
-from cbir_faiss.vectors.rows import Rows
+from cbir_faiss.ranking.weighting import Weighting
+from cbir_faiss.vectors.arrays import Floats, Rows, Slots
 
 ORDINARY_K = 20  # every k up to this does the same work, so the top 5 is the start of the top 15
 SHORTLIST = 132  # at first, for an ordinary k and up to 10,000 images
@@ -38,7 +38,7 @@ def around(probe: Probe, weighting: Weighting, selection: Selection, rows: Rows,
     """Return about `size` near each row, in no order. For a pool that is scored anew, FAISS's word is enough."""
     pools = []
     if weighting.all_reduced and not exact and worth_shortlisting(probe, selection, size // 4):
-        pools = [*selection.shortlist(weighting, rows, size), selection.unindexed]
+        pools = [*selection.candidates(weighting.reduced_weights, rows, size), selection.unindexed]
     if not pools or len(pools[0]) < size:
         pools = [nearest(probe._replace(row=row), weighting, selection, size, exact).slots for row in rows]
     return probe.others(np.unique(np.concatenate(pools)))
@@ -52,7 +52,7 @@ def worth_shortlisting(probe: Probe, selection: Selection, size: int) -> bool:
 def _widening(probe: Probe, weighting: Weighting, selection: Selection, size: int) -> Iterator[tuple[Scored, int]]:
     """Yield true scores for a shortlist that grows each time, and the length of its far end."""
     while worth_shortlisting(probe, selection, size):
-        [listed] = selection.shortlist(weighting, probe.row[None], size)
+        [listed] = selection.candidates(weighting.reduced_weights, probe.row[None], size)
         if len(listed) == size:  # or else a filter left too few in the cells that were scanned
             slots = np.concatenate([selection.unindexed, listed]) if len(selection.unindexed) else listed
             yield probe.score(weighting, slots), int(FAR_END * size)

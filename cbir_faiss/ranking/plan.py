@@ -7,6 +7,7 @@ from cbir_faiss.descriptors.presets import WEIGHTS
 from cbir_faiss.errors import InputError
 from cbir_faiss.models import Preset, Ranking, Stage, Weights
 from cbir_faiss.ranking.weighting import Weighting
+from cbir_faiss.vectors.metrics.intersection import Intersection
 
 DEFAULT_PRESET = "similar"
 HIERARCHICAL = "hierarchical"
@@ -23,9 +24,11 @@ class Plan(NamedTuple):
 def make_plan(snapshot: Snapshot, ranking: Ranking) -> Plan:
     if ranking.weights is not None or ranking.shortlist is not None:
         return _make_plan(snapshot, ranking)
-    if ranking.preset not in snapshot.plans:
-        snapshot.plans[ranking.preset] = _make_plan(snapshot, ranking)
-    return snapshot.plans[ranking.preset]
+    key = Plan, ranking.preset
+    if key not in snapshot.memo:
+        snapshot.memo[key] = _make_plan(snapshot, ranking)
+    plan: Plan = snapshot.memo[key]
+    return plan
 
 
 def _make_plan(snapshot: Snapshot, ranking: Ranking) -> Plan:
@@ -35,7 +38,7 @@ def _make_plan(snapshot: Snapshot, ranking: Ranking) -> Plan:
         preset = _preset(snapshot, name)
         if preset is None:
             held = ", ".join(presets(snapshot))
-            if name in BUILT_IN_PRESETS or name in snapshot.saved_presets:
+            if name in BUILT_IN_PRESETS or name in snapshot.header.presets:
                 raise InputError(f'this index lacks the descriptors of the preset "{name}". It has: {held}.')
             raise InputError(f'no preset named "{name}". This index has: {held}.')
         weights = preset[0] if weights is None else weights
@@ -50,13 +53,13 @@ def _make_plan(snapshot: Snapshot, ranking: Ranking) -> Plan:
 
 def presets(snapshot: Snapshot) -> dict[str, Preset]:
     """Return the presets that work on this collection, as they apply to it."""
-    found = {name: _preset(snapshot, name) for name in (*BUILT_IN_PRESETS, *snapshot.saved_presets)}
+    found = {name: _preset(snapshot, name) for name in (*BUILT_IN_PRESETS, *snapshot.header.presets)}
     return {name: Preset(weights=each[0], shortlist=tuple(each[1])) for name, each in found.items() if each}
 
 
 def _preset(snapshot: Snapshot, name: str) -> tuple[Weights, list[Stage]] | None:
     columns = snapshot.row_format.columns
-    if saved := snapshot.saved_presets.get(name):
+    if saved := snapshot.header.presets.get(name):
         needed = [*saved.weights, *(each for stage in saved.shortlist for each in stage.weights)]
         return (saved.weights, list(saved.shortlist)) if columns.keys() >= set(needed) else None
     if name == HIERARCHICAL:
@@ -68,6 +71,6 @@ def _preset(snapshot: Snapshot, name: str) -> tuple[Weights, list[Stage]] | None
         columns = {key: column for key, column in columns.items() if key not in snapshot.missing} or columns
     weights: Weights = {key: weight for key, weight in WEIGHTS.get(name, {}).items() if key in columns}
     if not weights and name == DEFAULT_PRESET:
-        histograms = [key for key, column in columns.items() if column.metric == "intersection"]
+        histograms = [key for key, column in columns.items() if isinstance(column, Intersection)]
         weights = dict.fromkeys(histograms or columns, 1.0)
     return (weights, []) if weights else None

@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from cbir_faiss.backends.interface import Slots, Snapshot
-from cbir_faiss.ranking.weighting import Doubles, Weighting
-from cbir_faiss.vectors.rows import Rows
+from cbir_faiss.backends.interface import Snapshot
+from cbir_faiss.ranking.weighting import Weighting
+from cbir_faiss.vectors.arrays import Doubles, Rows, Slots
 
 
 class Scored(NamedTuple):

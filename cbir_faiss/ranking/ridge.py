@@ -2,10 +2,11 @@
 
 import numpy as np
 
-from cbir_faiss.backends.interface import Selection, Slots
+from cbir_faiss.backends.interface import Selection
 from cbir_faiss.ranking.nearest import around
 from cbir_faiss.ranking.probe import Probe
-from cbir_faiss.ranking.weighting import Doubles, Floats, Weighting, squared_distances
+from cbir_faiss.ranking.weighting import Weighting
+from cbir_faiss.vectors.arrays import Doubles, Floats, Slots, squared_distances
 
 POOL = 600  # candidates, shared among the query and the relevant images
 FEWEST_EACH = 16

@@ -1,1 +1,1 @@
-"""Vectors as an index holds them: what made each, and where it lies in a row."""
+"""Vectors as an index holds them: what made each, where it lies in a row, and how two are compared."""

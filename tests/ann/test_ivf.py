@@ -7,29 +7,29 @@ import numpy as np
 import pytest
 
 from cbir_faiss import Index
-from cbir_faiss.ann import ivf, training
+from cbir_faiss.ann import groups, ivf
 from tests.support import BruteForce, picture
 
 
 @pytest.fixture(params=["mapped", "in FAISS's own lists, as 0.1.0 wrote them"])
 def large(library, tmp_path, monkeypatch, request):
-    monkeypatch.setattr(training, "LARGE", 1000)
-    monkeypatch.setattr(ivf, "SCANNED_PER_LISTED", 5)  # or every cell would be scanned
+    monkeypatch.setattr(groups, "LARGE", 1000)
+    monkeypatch.setattr(ivf, "SCANNED_PER_CANDIDATE", 5)  # or every list would be scanned
     index = Index.open(shutil.copytree(library.store.folder, tmp_path / "index"))
     with monkeypatch.context() as patch, index.store.writing() as writer:
         if request.param != "mapped":
             patch.setattr(ivf, "freeze", lambda index: None)
-        writer.header.derived = None
+        writer.header.ann = None
     return index
 
 
-def test_cells_keep_the_recall_under_weights_filters_and_changes(large, queries):
+def test_ivf_lists_keep_the_recall_under_weights_filters_and_changes(large, queries):
     large.add_many((f"new/{number}", picture(3000 + number, number % 50)) for number in range(100))
     large.remove_many(large.ids()[::20])
     with large.store.snapshot() as snapshot:
-        derived = snapshot.loaded.derived
-        assert derived.record.covered == 2100 > derived.record.trained_at
-        assert derived.holding(["chroma"])._index.nlist > 100
+        ann = snapshot.cache.ann
+        assert ann.header.covered == 2100 > ann.header.trained_at
+        assert ann.holding(["chroma"])._index.nlist > 100
     truth, random = BruteForce(large), np.random.default_rng(0)
     presets = [preset["weights"] for name, preset in large.info()["presets"].items() if name != "hierarchical"]
     group = [id for id in truth.ids if id.startswith(("group1", "group2"))]

@@ -3,15 +3,17 @@
 import json
 import os
 import sqlite3
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
 
 from cbir_faiss.backends.filters import TABLES
 from cbir_faiss.backends.folder.entry import digest
-from cbir_faiss.backends.folder.header import Header, fresh_name
-from cbir_faiss.backends.interface import Slots
+from cbir_faiss.backends.folder.header import FolderHeader
+from cbir_faiss.backends.header import fresh_name
 from cbir_faiss.errors import CbirError, DamagedIndexError, IndexBusyError, StorageError
+from cbir_faiss.vectors.arrays import Slots
 
 CATALOG = "catalog.sqlite"
 APPLICATION = int.from_bytes(b"cbir")
@@ -32,7 +34,7 @@ CREATE TABLE removed (position INTEGER PRIMARY KEY, slot INTEGER NOT NULL);
 PRAGMA application_id = {APPLICATION};
 PRAGMA user_version = {FORMAT};
 """
-LABEL = "images.id, width, height, metadata"
+RECORD = "images.id, width, height, metadata"
 FILE = "prefix, path, size, stamp, digest"
 
 
@@ -55,9 +57,9 @@ def is_frozen(folder: Path) -> bool:
     return not os.access(folder, os.W_OK) and not (folder / f"{CATALOG}-wal").exists()
 
 
-def create(connection: sqlite3.Connection, state: Header) -> None:
+def create(connection: sqlite3.Connection, header: FolderHeader) -> None:
     connection.executescript(f"PRAGMA auto_vacuum = FULL; PRAGMA journal_mode = WAL; BEGIN; {SCHEMA}")
-    write_header(connection, state)
+    write_header(connection, header)
     connection.execute("COMMIT")
 
 
@@ -77,7 +79,7 @@ def check_format(connection: sqlite3.Connection, folder: Path) -> None:
         )
 
 
-def read_header(connection: sqlite3.Connection, folder: Path) -> Header:
+def read_header(connection: sqlite3.Connection, folder: Path) -> FolderHeader:
     check_format(connection, folder)
     version, body = connection.execute("SELECT version, CAST(body AS BLOB) FROM state").fetchone() or (
         b"",
@@ -85,12 +87,12 @@ def read_header(connection: sqlite3.Connection, folder: Path) -> Header:
     )
     if version != digest(body or b""):
         raise damaged(folder, "its settings are altered")
-    return Header.model_validate_json(body)
+    return FolderHeader.model_validate_json(body)
 
 
-def write_header(connection: sqlite3.Connection, state: Header) -> None:
-    state.commit = fresh_name()
-    body = state.model_dump_json()
+def write_header(connection: sqlite3.Connection, header: FolderHeader) -> None:
+    header.commit = fresh_name()
+    body = header.model_dump_json()
     connection.execute("DELETE FROM state")
     connection.execute("INSERT INTO state VALUES (?, ?)", (digest(body.encode()), body))
 
@@ -105,9 +107,9 @@ def trim_log(connection: sqlite3.Connection, folder: Path) -> None:
             connection.execute(f"PRAGMA busy_timeout = {WAIT_SECONDS * 1000}")
 
 
-def slots_of(connection: sqlite3.Connection, select: str, values: list[object]) -> Slots:
+def slots_of(run: Callable[[str, list[object]], sqlite3.Cursor], select: str, values: list[object]) -> Slots:
     """Run a SELECT of slots. One string crosses into Python far faster than a tuple a row."""
-    [text] = connection.execute(f"SELECT json_group_array(slot) FROM ({select})", values).fetchone()
+    [text] = run(f"SELECT json_group_array(slot) FROM ({select})", values).fetchone()
     return np.array(json.loads(text), np.int64)
 
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import xxhash
 
 from cbir_faiss.backends.interface import Record
-from cbir_faiss.vectors.rows import Rows
+from cbir_faiss.vectors.arrays import Rows
 
 
 class File(NamedTuple):

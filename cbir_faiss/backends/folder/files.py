@@ -7,7 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import IO
 
-from cbir_faiss.backends.folder.header import fresh_name
+from cbir_faiss.backends.header import fresh_name
 
 
 def sync(file: IO[bytes]) -> None:

@@ -6,13 +6,8 @@ from urllib.parse import unquote_to_bytes
 
 from pydantic import Field
 
-from cbir_faiss.models import Model, Name, Preset
-from cbir_faiss.vectors.spec import Spec
-
-
-def fresh_name() -> str:
-    """Return a name that no other file or commit has had, so that nothing is ever overwritten."""
-    return os.urandom(8).hex()
+from cbir_faiss.backends.header import Header, Stored, fresh_name
+from cbir_faiss.models import Model, Name
 
 
 class Folder(Model):
@@ -23,7 +18,7 @@ class Folder(Model):
     """From the index. Both are percent-encoded, as a path need not be valid text."""
 
 
-class AnnRecord(Model):
+class AnnHeader(Stored):
     """The current FAISS indexes."""
 
     name: Name
@@ -31,21 +26,17 @@ class AnnRecord(Model):
     """They hold the slots below this."""
     trained_at: int
     """How many slots there were at training."""
-    parts: list[tuple[str, ...]]
+    groups: list[tuple[str, ...]] = Field(alias="parts")
     """The descriptors in each file."""
 
 
-class Header(Model):
-    specs: dict[str, Spec]
-    presets: dict[str, Preset] = {}
+class FolderHeader(Header):
     folders: dict[str, Folder] = {}
     """By id prefix."""
     generation: Name = Field(default_factory=fresh_name)
     """Names the rows file. Within a generation, a slot is written once and never reused."""
     slots: int = 0
-    total: int = 0
-    missing: dict[str, int] = {}
-    derived: AnnRecord | None = None
+    ann: AnnHeader | None = Field(None, alias="derived")
     commit: str = ""
 
     def places(self, prefix: str, index: Path) -> list[Path]:

@@ -3,23 +3,23 @@
 import logging
 import os
 import sqlite3
-import sys
 import threading
-import weakref
 from collections.abc import Iterator, Mapping
-from contextlib import closing, contextmanager, suppress
+from contextlib import closing, contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Self
 
 from cbir_faiss.backends.folder import catalog
+from cbir_faiss.backends.folder.cache import SnapshotCache
 from cbir_faiss.backends.folder.catalog import CATALOG
 from cbir_faiss.backends.folder.files import sync_folder
-from cbir_faiss.backends.folder.header import Header
-from cbir_faiss.backends.folder.loaded import LoadedCommit
+from cbir_faiss.backends.folder.header import FolderHeader
 from cbir_faiss.backends.folder.lock import HOLDER, LOCK, write_lock
 from cbir_faiss.backends.folder.maintenance import tidy
 from cbir_faiss.backends.folder.snapshot import FolderSnapshot
 from cbir_faiss.backends.folder.writer import OWN_FILE, Writer
+from cbir_faiss.backends.pool import Pool
 from cbir_faiss.errors import DamagedIndexError, StorageError
 from cbir_faiss.vectors.spec import Spec
 
@@ -27,7 +27,6 @@ from cbir_faiss.vectors.spec import Spec
 LEFTOVERS = {LOCK, HOLDER, CATALOG, f"{CATALOG}-wal", f"{CATALOG}-shm", f"{CATALOG}-journal", ".DS_Store"}
 
 log = logging.getLogger(__name__)
-_open_stores: "weakref.WeakSet[Store]" = weakref.WeakSet()
 
 
 class Store:
@@ -35,8 +34,8 @@ class Store:
 
     def __init__(self, folder: str | os.PathLike[str]) -> None:
         self.folder = Path(folder).resolve()
-        self._idle: list[sqlite3.Connection] = []
-        self._loaded: LoadedCommit | None = None
+        self._pool = Pool(partial(catalog.connect, self.folder))
+        self._cache: SnapshotCache | None = None
         self._loading, self._writing = threading.Lock(), threading.Lock()
         self._closed = False
         self._reuses = os.access(self.folder, os.W_OK)  # a frozen connection would miss later commits
@@ -44,8 +43,6 @@ class Store:
             if self.folder.is_dir() and any(OWN_FILE.fullmatch(name) for name in _names(self.folder)):
                 raise catalog.damaged(self.folder, f"{CATALOG} is missing or empty")
             raise StorageError(f"no index at {os.fspath(folder)}. Make one with: cbir-faiss build FOLDER -o INDEX")
-        _open_stores.add(self)
-        weakref.finalize(self, _close_all, self._idle)
         with self.snapshot():
             pass
 
@@ -77,7 +74,7 @@ class Store:
                 closing(catalog.connect(folder, create=True)) as connection,
             ):
                 if catalog.is_blank(connection):
-                    catalog.create(connection, Header(specs=dict(specs)))
+                    catalog.create(connection, FolderHeader(specs=dict(specs)))
             sync_folder(folder)
             sync_folder(folder.parent)
         except (sqlite3.Error, OSError) as error:
@@ -85,8 +82,8 @@ class Store:
         return cls(path)
 
     def close(self) -> None:
-        self._closed, self._loaded = True, None
-        _close_all(self._idle)
+        self._closed, self._cache = True, None
+        self._pool.close()
 
     def snapshot(self) -> "_Reading":
         """Return a context in which the latest commit can be read."""
@@ -109,9 +106,9 @@ class Store:
             raise catalog.translate(error, self.folder) from error
 
     def _tidy(self, writer: Writer, connection: sqlite3.Connection) -> None:
-        def latest() -> LoadedCommit:
+        def latest() -> SnapshotCache:
             with self.snapshot() as snapshot:
-                return snapshot.loaded
+                return snapshot.cache
 
         try:
             tidy(writer, latest)
@@ -119,15 +116,12 @@ class Store:
             catalog.trim_log(connection, self.folder)
         except (sqlite3.Error, OSError, StorageError) as error:
             # The change itself is committed, and the next one will try again.
-            log.warning("Upkeep of %s was put off: %s", self.folder, error)
+            log.warning("Maintenance of %s was put off: %s", self.folder, error)
 
     def _borrow(self) -> sqlite3.Connection:
         if self._closed:
             raise StorageError(f"the index at {self.folder} has been closed.")
-        try:
-            return self._idle.pop()
-        except IndexError:
-            return catalog.connect(self.folder)
+        return self._pool.take()
 
     def _give_back(self, connection: sqlite3.Connection) -> None:
         if self._closed or not self._reuses:
@@ -135,33 +129,33 @@ class Store:
         else:
             if connection.in_transaction:
                 connection.execute("ROLLBACK")  # rollback() would compile it anew each time
-            self._idle.append(connection)
+            self._pool.give_back(connection)
 
-    def _begin(self, connection: sqlite3.Connection) -> LoadedCommit:
-        """Start a read transaction, and return the loaded of the commit that it sees."""
+    def _begin(self, connection: sqlite3.Connection) -> SnapshotCache:
+        """Start a read transaction, and return the cache of the commit that it sees."""
         failed = None
         while True:
             connection.execute("BEGIN")
-            if self._loaded is None:
+            if self._cache is None:
                 catalog.check_format(connection, self.folder)
-            [version] = connection.execute("SELECT version FROM state").fetchone() or [b""]
-            loaded = self._loaded
-            if loaded and loaded.version == version:
-                loaded.check_size()
-                return loaded
+            [commit] = connection.execute("SELECT hex(version) FROM state").fetchone() or [""]
+            cache = self._cache
+            if cache and cache.commit == commit:
+                cache.check_size()
+                return cache
             # A writer may have deleted this commit's files just now: if so, there is a newer one to read.
             try:
                 with self._loading:
-                    loaded = self._loaded
-                    if not loaded or loaded.version != version:
-                        loaded = LoadedCommit(self.folder, connection, version, loaded)
-                    if not loaded.derived or loaded.derived.all_present or failed == version:
-                        self._loaded = loaded
-                        return loaded
+                    cache = self._cache
+                    if not cache or cache.commit != commit:
+                        cache = SnapshotCache(self.folder, connection, commit, cache)
+                    if not cache.ann or cache.ann.all_present or failed == commit:
+                        self._cache = cache
+                        return cache
             except DamagedIndexError:
-                if failed == version:
+                if failed == commit:
                     raise
-            failed = version
+            failed = commit
             connection.rollback()
 
 
@@ -192,25 +186,3 @@ class _Reading:
 
 def _names(folder: Path) -> set[str]:
     return {path.name for path in folder.iterdir()}
-
-
-def _close_all(connections: list[sqlite3.Connection]) -> None:
-    while connections:
-        with suppress(IndexError):
-            connections.pop().close()
-
-
-def _before_fork() -> None:
-    """A SQLite connection must not cross a fork, as it would in a server that loads the index first."""
-    for store in list(_open_stores):
-        _close_all(store._idle)
-
-
-def _after_fork() -> None:
-    """OpenMP's threads don't survive a fork, and FAISS would wait for them forever."""
-    if faiss := sys.modules.get("faiss"):
-        faiss.omp_set_num_threads(1)
-
-
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(before=_before_fork, after_in_child=_after_fork)

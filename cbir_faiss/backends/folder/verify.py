@@ -20,19 +20,19 @@ class Verification(NamedTuple):
 
 
 def verify(snapshot: FolderSnapshot) -> Verification:
-    connection, loaded = snapshot.connection, snapshot.loaded
+    connection, cache = snapshot.connection, snapshot.cache
     problems = [f"{catalog.CATALOG}: {line}" for (line,) in connection.execute("PRAGMA integrity_check(5)")]
     if problems != [f"{catalog.CATALOG}: ok"]:
         return Verification(problems, [], [])
     problems, damaged_ids, count = [], [], 0
     # Sums of hashes compare the filter tables with the metadata, without holding either.
     expected: Counter[str] = Counter()
-    select = f"SELECT slot, checksum, prefix, {catalog.LABEL} FROM images"
+    select = f"SELECT slot, checksum, prefix, {catalog.RECORD} FROM images"
     for slot, stored, prefix, *fields in connection.execute(select):
         record = Record(*fields)
         count += 1
-        sound = 0 <= slot < len(loaded.live) and loaded.live[slot]
-        if not (sound and checksum(record, loaded.rows[slot]) == stored and _has_origin(snapshot, record.id, prefix)):
+        sound = 0 <= slot < len(cache.live) and cache.live[slot]
+        if not (sound and checksum(record, cache.rows[slot]) == stored and _has_origin(snapshot, record.id, prefix)):
             damaged_ids.append(record.id)
             continue
         for table, key, value in filters.attributes(record):
@@ -49,14 +49,14 @@ def verify(snapshot: FolderSnapshot) -> Verification:
         problems.append("the list of missing vectors is altered")
     if count != snapshot.total:
         problems.append(f"the catalog lists {count} images, not {snapshot.total}")
-    return Verification(problems, damaged_ids, loaded.derived.repair() if loaded.derived and not problems else [])
+    return Verification(problems, damaged_ids, cache.ann.repair() if cache.ann and not problems else [])
 
 
 def _has_origin(snapshot: FolderSnapshot, id: str, prefix: str | None) -> bool:
     if prefix is not None:
-        return prefix in snapshot.loaded.header.folders
+        return prefix in snapshot.cache.header.folders
     try:
-        read_origin(snapshot.connection, snapshot.loaded.folder, id)
+        read_origin(snapshot.connection, snapshot.cache.folder, id)
     except DamagedIndexError:
         return False
     return True

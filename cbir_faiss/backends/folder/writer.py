@@ -19,10 +19,12 @@ from cbir_faiss.backends import filters
 from cbir_faiss.backends.folder import catalog
 from cbir_faiss.backends.folder.entry import Copy, Entry, File, checksum, digest
 from cbir_faiss.backends.folder.files import sync, sync_folder
-from cbir_faiss.backends.folder.header import Folder, fresh_name
+from cbir_faiss.backends.folder.header import Folder
 from cbir_faiss.backends.folder.snapshot import altered, look_up, read_origin
+from cbir_faiss.backends.header import fresh_name
 from cbir_faiss.backends.interface import Record
-from cbir_faiss.vectors.rows import RowFormat, Rows
+from cbir_faiss.vectors.arrays import Rows
+from cbir_faiss.vectors.rows import RowFormat
 from cbir_faiss.vectors.spec import Spec
 
 OWN_FILE = re.compile(r"([0-9a-f]{16})(\.rows|\.partial|-\w+\.faiss)")
@@ -69,7 +71,7 @@ class Writer:
 
     def _sweep(self) -> None:
         """Delete our own files that the committed state doesn't name."""
-        current = {self.header.generation, self.header.derived and self.header.derived.name}
+        current = {self.header.generation, self.header.ann and self.header.ann.name}
         for path in self.folder.iterdir():
             if (match := OWN_FILE.fullmatch(path.name)) and match[1] not in current:
                 with suppress(OSError):  # Windows refuses while a reader has it mapped
@@ -85,7 +87,7 @@ class Writer:
         return dict(self._connection.execute("SELECT id, prefix FROM images WHERE prefix IS NOT ?", [prefix]))
 
     def record(self, id: str) -> Record | None:
-        found = self._connection.execute(f"SELECT {catalog.LABEL} FROM images WHERE id = ?", [id]).fetchone()
+        found = self._connection.execute(f"SELECT {catalog.RECORD} FROM images WHERE id = ?", [id]).fetchone()
         return Record._make(found) if found else None
 
     def lacking(self, names: Iterable[str]) -> set[str]:
@@ -94,7 +96,7 @@ class Writer:
         return {id for name in names for (id,) in self._connection.execute(select, [name])}
 
     def get(self, id: str) -> Entry:
-        slot, expected, *fields = look_up(self._connection, f"slot, checksum, {catalog.LABEL}", id)
+        slot, expected, *fields = look_up(self._connection, f"slot, checksum, {catalog.RECORD}", id)
         record, [row] = Record(*fields), self._read(slot, 1)
         if checksum(record, row) != expected:
             raise altered(self.folder, id)
@@ -133,7 +135,7 @@ class Writer:
             self.header.missing = dict(Counter(self.header.missing) + Counter(gaps))
 
     def delete(self, id: str) -> None:
-        slot, *fields = look_up(self._connection, f"slot, {catalog.LABEL}", id)
+        slot, *fields = look_up(self._connection, f"slot, {catalog.RECORD}", id)
         gaps = self._gaps(slot)
         with suppress(ValueError):  # an entry whose metadata is damaged can still be removed
             for table, key, value in filters.attributes(Record(*fields), gaps):
@@ -183,7 +185,7 @@ class Writer:
         with (self.folder / f"{generation}.rows").open("wb") as file:
             for start in range(0, header.slots, REWRITE_ROWS):
                 select = (
-                    f"SELECT slot, checksum, {catalog.LABEL} FROM images WHERE slot >= ? AND slot < ? ORDER BY slot"
+                    f"SELECT slot, checksum, {catalog.RECORD} FROM images WHERE slot >= ? AND slot < ? ORDER BY slot"
                 )
                 listed = run(select, (start, start + REWRITE_ROWS)).fetchall()
                 old = self._read(start, min(REWRITE_ROWS, header.slots - start))[[each[0] - start for each in listed]]
@@ -204,7 +206,7 @@ class Writer:
         for name in row_format.specs.keys() - kept:
             run("INSERT INTO gaps SELECT ?, '', slot FROM images", [name])
         header.missing = dict(run("SELECT key, count(*) FROM gaps GROUP BY key"))
-        header.specs, header.generation, header.slots, header.derived = row_format.specs, generation, moved, None
+        header.specs, header.generation, header.slots, header.ann = row_format.specs, generation, moved, None
         self.row_format = row_format
         self.close()
         self._open_rows()

@@ -1,13 +1,14 @@
 """A published index, opened for searching. Safe to share between threads."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 
 import psycopg
 
+from cbir_faiss.backends.pool import Pool
 from cbir_faiss.backends.postgres import schema
 from cbir_faiss.backends.postgres.connection import Address, Connection
-from cbir_faiss.backends.postgres.snapshot import PostgresSnapshot, Version
+from cbir_faiss.backends.postgres.snapshot import PostgresSnapshot
 from cbir_faiss.errors import StorageError
 
 BEGIN = f"BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; SELECT version FROM {schema.STATE}"
@@ -16,53 +17,55 @@ BEGIN = f"BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; SELECT version FROM {
 class Database:
     def __init__(self, url: str) -> None:
         self._address = Address(url)
-        self._idle: list[Connection] = []
-        self._version: Version | None = None
+        self._pool = Pool(self._connect)
+        self._cache: schema.SnapshotCache | None = None
         with self.snapshot():
             pass
 
     def close(self) -> None:
-        with suppress(IndexError):
-            while True:
-                self._idle.pop().close()
+        self._pool.close()
 
     @contextmanager
     def snapshot(self) -> Iterator[PostgresSnapshot]:
-        """Lend a transaction on the latest publication. A connection that fails is dropped, never reused."""
+        """Open a transaction on the latest publication. A connection that fails is dropped, never reused."""
         try:
             connection, name = self._begin()
             try:
-                version = self._version
-                if not version or version.published.version != name:
-                    published = schema.read(connection, self._address)
-                    assert published
-                    version = self._version = Version(published)
-                yield PostgresSnapshot(version, connection)
+                cache = self._cache
+                if not cache or cache.commit != name:
+                    cache = self._cache = schema.read(connection, self._address)
+                assert cache
+                yield PostgresSnapshot(cache, connection)
             finally:
                 try:
                     connection.execute("ROLLBACK")
-                    self._idle.append(connection)
+                    self._pool.give_back(connection)
                 except psycopg.Error:
                     connection.close()
         except psycopg.Error as error:
             raise self._address.failure(error) from None
 
+    def _connect(self) -> Connection:
+        connection = self._address.connect()
+        if not schema.exists(connection, self._address):
+            connection.close()
+            raise StorageError(f"no index in {self._address}. Copy one there with: cbir-faiss publish INDEX URL")
+        return connection
+
     def _begin(self) -> tuple[Connection, str]:
-        while True:
-            try:
-                connection, fresh = self._idle.pop(), False
-            except IndexError:
-                connection, fresh = self._address.connect(), True
-            try:
-                if fresh and not schema.exists(connection, self._address):
-                    raise StorageError(
-                        f"no index in {self._address}. Copy one there with: cbir-faiss publish INDEX URL"
-                    )
-                cursor = connection.execute(BEGIN, prepare=False)
-                cursor.nextset()
-                [(name,)] = cursor.fetchall()
-                return connection, name
-            except BaseException as error:
-                connection.close()
-                if fresh or not isinstance(error, psycopg.OperationalError):  # an idle one may have gone stale
-                    raise
+        try:
+            return _start_transaction(self._pool.take())
+        except psycopg.OperationalError:  # if one idle connection has gone stale, they all may have
+            self._pool.close()
+            return _start_transaction(self._pool.take())
+
+
+def _start_transaction(connection: Connection) -> tuple[Connection, str]:
+    try:
+        cursor = connection.execute(BEGIN, prepare=False)
+        cursor.nextset()
+        [(commit,)] = cursor.fetchall()
+    except BaseException:
+        connection.close()
+        raise
+    return connection, commit

@@ -9,12 +9,11 @@ import psycopg
 
 from cbir_faiss.ann.projection import Projection, training_sample
 from cbir_faiss.backends import filters
-from cbir_faiss.backends.folder.snapshot import FolderSnapshot
-from cbir_faiss.backends.interface import Record, Slots, batches
+from cbir_faiss.backends.interface import Record, Source
 from cbir_faiss.backends.postgres import schema
 from cbir_faiss.backends.postgres.connection import Address, Connection
 from cbir_faiss.errors import ImageError
-from cbir_faiss.ranking.weighting import is_reduced
+from cbir_faiss.vectors.arrays import Slots, batches
 
 BATCH = 1024
 RETRAIN_CHANGE = 0.5  # of the images there were at training
@@ -27,7 +26,7 @@ class Publication(NamedTuple):
     """A changed image counts as one removed and one copied."""
 
 
-def publish(snapshot: FolderSnapshot, url: str, thumbnails: bool) -> Publication:
+def publish(snapshot: Source, url: str, thumbnails: bool) -> Publication:
     address = Address(url)
     try:
         with address.connect() as connection, connection.transaction():
@@ -40,7 +39,7 @@ def publish(snapshot: FolderSnapshot, url: str, thumbnails: bool) -> Publication
 
 
 def _copy_changes(
-    snapshot: FolderSnapshot, connection: Connection, earlier: schema.Published | None, thumbnails: bool
+    snapshot: Source, connection: Connection, earlier: schema.SnapshotCache | None, thumbnails: bool
 ) -> Publication:
     slots, checksums = np.fromiter(snapshot.checksums(), np.dtype((np.int64, 2))).T
     there = np.fromiter((slot for (slot,) in connection.cursor().stream("SELECT slot FROM images")), np.int64)
@@ -58,21 +57,21 @@ def _copy_changes(
 
     # `budget` is how many more images may come before the projection no longer fits them.
     projection, budget = (earlier.projection, earlier.budget - int(new.sum())) if earlier else (None, -1)
-    if budget < 0 and len(slots) and any(map(is_reduced, snapshot.row_format.columns.values())):
-        projection = Projection.train(snapshot.row_format, snapshot.read(training_sample(slots)))
+    if budget < 0 and len(slots) and (reduced := schema.reduced_columns(snapshot.row_format)):
+        projection = Projection.train(reduced, snapshot.read(training_sample(slots)))
         budget, new[:] = int(RETRAIN_CHANGE * len(slots)), True
         connection.execute("DELETE FROM points")
     for some in batches(new.nonzero()[0], BATCH) if projection else ():
         assert projection
         points = map(schema.as_vector, projection.with_norms(snapshot.read(slots[some])))
         _copy(connection, "points", ["int8", "bytea"], zip(checksums[some].tolist(), points, strict=True))
-    schema.write(connection, snapshot.loaded.header, projection, budget)
+    schema.write(connection, snapshot.header, projection, budget)
     if new.sum() > 0.1 * len(slots):
         connection.execute(f"ANALYZE {', '.join(schema.BY_SLOT)}")
     return Publication(len(slots), len(slots) - len(there) + len(gone), len(gone))
 
 
-def _copy_images(snapshot: FolderSnapshot, connection: Connection, slots: Slots, checksums: list[int]) -> None:
+def _copy_images(snapshot: Source, connection: Connection, slots: Slots, checksums: list[int]) -> None:
     records: list[Record] = snapshot.records(slots)
     images = zip(checksums, records, snapshot.read(slots), strict=True)
     types = ["int8", "text", "int4", "int4", "text", "bytea"]
@@ -86,7 +85,7 @@ def _copy_images(snapshot: FolderSnapshot, connection: Connection, slots: Slots,
         _copy(connection, table, ["text", "float8" if table == "numbers" else "text", "int8"], rows)
 
 
-def _copy_thumbnails(snapshot: FolderSnapshot, connection: Connection) -> None:
+def _copy_thumbnails(snapshot: Source, connection: Connection) -> None:
     def made(wanted: list[tuple[Any, ...]]) -> Iterator[tuple[int, bytes]]:
         for slot, id in wanted:
             with suppress(ImageError):  # its file is away: the next publish tries again

@@ -1,17 +1,20 @@
 """The tables of a published index. An image's slot is its checksum, so a changed image gets a new one."""
 
 import io
-from typing import NamedTuple
+from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 from psycopg import sql
 
 from cbir_faiss.ann.projection import Projection
 from cbir_faiss.backends import filters
-from cbir_faiss.backends.folder.header import Header, fresh_name
+from cbir_faiss.backends.header import Header, fresh_name
 from cbir_faiss.backends.postgres.connection import Address, Connection
+from cbir_faiss.cache import Cache
 from cbir_faiss.errors import StorageError
-from cbir_faiss.ranking.weighting import Floats
+from cbir_faiss.vectors.arrays import Floats
+from cbir_faiss.vectors.metrics.column import Column
 from cbir_faiss.vectors.rows import RowFormat
 
 FORMAT = 1
@@ -33,12 +36,17 @@ CREATE INDEX ON {table} (slot);
 """
 
 
-class Published(NamedTuple):
-    version: str
+@dataclass
+class SnapshotCache:
+    """What all snapshots of one publication share."""
+
+    commit: str
     header: Header
     row_format: RowFormat
     projection: Projection | None
     budget: int
+    memo: dict[object, Any] = field(default_factory=dict)
+    selections: Cache[str, dict[Any, Any]] = field(default_factory=lambda: Cache(16))
 
 
 def exists(connection: Connection, address: Address) -> bool:
@@ -60,24 +68,27 @@ def create(connection: Connection, address: Address) -> None:
         connection.execute(ATTRIBUTES.format(table=table, kind=kind))
 
 
-def read(connection: Connection, address: Address) -> Published | None:
+def read(connection: Connection, address: Address) -> SnapshotCache | None:
     record = connection.execute(f"SELECT * FROM {STATE}", binary=True).fetchone()
     if record is None:
         return None
-    found, version, body, arrays, budget = record[:5]
+    found, commit, body, arrays, budget = record[:5]
     if found > FORMAT:
         raise StorageError(f"{address} has format {found}, which is newer than this release. Upgrade cbir-faiss.")
     header = Header.model_validate_json(body)
     row_format = RowFormat(header.specs)
-    return Published(
-        version, header, row_format, arrays and Projection(row_format, np.load(io.BytesIO(arrays))), budget
-    )
+    projection = arrays and Projection(reduced_columns(row_format), dict(np.load(io.BytesIO(arrays))))
+    return SnapshotCache(commit, header, row_format, projection, budget)
+
+
+def reduced_columns(row_format: RowFormat) -> list[Column]:
+    return [column for column in row_format.columns.values() if column.index_kind == "fast-scan"]
 
 
 def write(connection: Connection, header: Header, projection: Projection | None, budget: int) -> None:
     arrays = io.BytesIO()
-    np.savez(arrays, allow_pickle=False, **(projection.arrays() if projection else {}))
-    body = header.model_dump_json(include={"specs", "presets", "total", "missing"})
+    np.savez(arrays, allow_pickle=False, **(projection.arrays if projection else {}))
+    body = header.model_dump_json(include=set(Header.model_fields))
     connection.execute(f"DELETE FROM {STATE}")
     connection.execute(
         f"INSERT INTO {STATE} VALUES (%s, %s, %s, %s, %s)",

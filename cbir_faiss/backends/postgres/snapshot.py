@@ -1,6 +1,6 @@
 """What ranking needs, answered in SQL."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -8,37 +8,27 @@ import numpy as np
 import psycopg
 from numpy.typing import NDArray
 
-from cbir_faiss.ann.flat import FlatIndex
+from cbir_faiss.ann.groups import index_class
 from cbir_faiss.backends import filters
-from cbir_faiss.backends.interface import Record, Selection, Slots, Snapshot, batches
+from cbir_faiss.backends.interface import Record, Selection
 from cbir_faiss.backends.postgres.connection import Connection
-from cbir_faiss.backends.postgres.schema import Published
-from cbir_faiss.cache import Cache
+from cbir_faiss.backends.postgres.schema import SnapshotCache
+from cbir_faiss.backends.sql import SqlSnapshot
 from cbir_faiss.errors import ImageError, UnknownIdError
 from cbir_faiss.models import Where
-from cbir_faiss.ranking.plan import Plan
-from cbir_faiss.ranking.weighting import Doubles, Floats, Weighting, is_whole
-from cbir_faiss.vectors.rows import Column, Rows
+from cbir_faiss.vectors.arrays import Doubles, Floats, Rows, Slots, batches
+from cbir_faiss.vectors.metrics.column import Column
 
 
-class Version:
-    """One publication, and what has been fetched from it that the next query may need too."""
+class PostgresSnapshot(SqlSnapshot):
+    def __init__(self, cache: SnapshotCache, connection: Connection) -> None:
+        super().__init__(cache.commit, cache.header, cache.row_format, cache.memo)
+        self._cache, self._connection = cache, connection
+        self.projection = cache.projection
 
-    def __init__(self, published: Published) -> None:
-        self.published = published
-        self.plans: dict[str | None, Plan] = {}
-        self.selections: Cache[str, dict[Any, Any]] = Cache(16)
-
-
-class PostgresSnapshot(Snapshot):
-    def __init__(self, version: Version, connection: Connection) -> None:
-        self._version, self._connection = version, connection
-        header, self.version, self.plans = version.published.header, version.published.version, version.plans
-        self.row_format, self.projection = version.published.row_format, version.published.projection
-        self.saved_presets, self.missing, self.total = header.presets, header.missing, header.total
-
-    def run(self, statement: str, values: Sequence[Any] = ()) -> psycopg.Cursor[tuple[Any, ...]]:
-        return self._connection.execute(statement.replace("?", "%s"), values, binary=True, prepare=False)
+    def run(self, statement: str, values: Sequence[object] = ()) -> psycopg.Cursor[tuple[Any, ...]]:
+        statement = statement.replace("%", "%%").replace("IN ?", "= ANY(?)").replace("?", "%s")
+        return self._connection.execute(statement, values, binary=True, prepare=False)
 
     def _by_slot(self, columns: str, values: list[Any], slots: Slots) -> list[tuple[Any, ...]]:
         select = f"SELECT slot, {columns} FROM images WHERE slot = ANY(?::bigint[])"
@@ -58,7 +48,7 @@ class PostgresSnapshot(Snapshot):
 
     def select(self, where: Where | None = None, names: Sequence[str] = ()) -> Selection:
         gaps = sorted(self.missing.keys() & names)
-        key, cache = repr((where or None, gaps)), self._version.selections
+        key, cache = repr((where or None, gaps)), self._cache.selections
         memo = cache[key] = cache.get(key, {})
         return PostgresSelection(self, where or {}, gaps, memo)
 
@@ -69,9 +59,6 @@ class PostgresSnapshot(Snapshot):
 
     def records(self, slots: Slots) -> list[Record]:
         return [Record._make(record) for record in self._by_slot("id, width, height, metadata", [], slots)]
-
-    def ids(self, offset: int, limit: int) -> list[str]:
-        return [id for (id,) in self.run("SELECT id FROM images ORDER BY id LIMIT ? OFFSET ?", [limit, offset])]
 
     def thumbnail(self, id: str) -> bytes:
         record = self.run("SELECT jpeg FROM thumbnails WHERE slot = ?", self.find([id]).tolist()).fetchone()
@@ -85,17 +72,15 @@ class PostgresSelection(Selection):
 
     def __init__(self, snapshot: PostgresSnapshot, where: Where, gaps: list[str], memo: dict[Any, Any]) -> None:
         self._snapshot, self._memo = snapshot, memo
-        tests = [("IN", filters.matching(key, condition)) for key, condition in where.items()]
-        tests += [("NOT IN", filters.lacking(name)) for name in gaps]
-        self._test = " AND ".join(f"slot {operator} ({select.sql})" for operator, select in tests) or "true"
-        self._values = [value for _, select in tests for value in select.values]
         if "count" not in memo:
-            memo["notes"] = filters.check(where, snapshot.run)
+            tests, memo["notes"] = filters.compile_tests(snapshot, where, gaps)
+            memo["test"] = filters.as_sql(tests)
             memo["count"] = self._select("count(*) FROM images")[0] if tests else snapshot.total
         self.count, self.notes = int(memo["count"]), memo["notes"]
 
     def _select(self, what: str, rest: str = "", values: Sequence[Any] = ()) -> Slots:
-        found = self._snapshot.run(f"SELECT {what} WHERE {self._test} {rest}", [*self._values, *values])
+        test = self._memo["test"]
+        found = self._snapshot.run(f"SELECT {what} WHERE {test.sql} {rest}", [*test.values, *values])
         return np.array(found.fetchall(), np.int64).reshape(-1)
 
     @cached_property
@@ -112,23 +97,24 @@ class PostgresSelection(Selection):
     def holds(self, slots: Slots) -> NDArray[np.bool_]:
         return np.isin(slots, self._select("slot FROM images", "AND slot = ANY(?)", [slots.tolist()]))
 
-    def shortlist(self, weighting: Weighting, queries: Rows, size: int) -> list[Slots]:
+    def candidates(self, weights: Mapping[str, float], queries: Rows, size: int) -> list[Slots]:
         assert self._snapshot.projection
         return [
             self._select("slot FROM points", "ORDER BY point <#> ?::vector LIMIT ?", [str(query), size])
-            for query in self._snapshot.projection.against_norms(weighting, queries).tolist()
+            for query in self._snapshot.projection.against_norms(weights, queries).tolist()
         ]
 
     def lower_bounds(self, column: Column, query: Rows, components: Doubles | None) -> Floats | None:
-        if not is_whole(column):
+        if column.index_kind != "flat":
             return None
         if column not in self._memo:
             # A few bytes an image, so each process keeps them, and moments stay exact.
-            alone = column._replace(start=0, stop=column.stop - column.start)
-            parts = [self._snapshot.read(some, column.start, column.stop) for some in batches(self.slots, 16384)]
-            index = FlatIndex.train(alone, parts[0])
-            for words in parts:
-                index.add(words)
+            alone = type(column)(column.name, 0, column.size)
+            values = np.concatenate(
+                [self._snapshot.read(some, column.start, column.stop) for some in batches(self.slots, 16384)]
+            )
+            index = index_class(alone).train([alone], values, np.arange(len(values)))
+            index.add(values)
             self._memo[column] = index
         bounds: Floats = self._memo[column].lower_bounds(column.of(query), components, self.count)
         return bounds

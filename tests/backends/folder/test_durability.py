@@ -100,7 +100,7 @@ def test_a_failure_at_each_step_of_a_commit_leaves_a_whole_state(tmp_path, monke
         with Index.create(tmp_path / str(at), descriptors=SMALL) as index:
             index.add_many((id, picture(seed), {"seed": seed}) for id, seed in (("a", 1), ("b", 2)))
         with monkeypatch.context() as patch, Index.open(tmp_path / str(at)) as index:
-            index.store._idle.clear()
+            index.store._pool.close()
             failing = Failing(patch, at)
             try:
                 index.add("a", picture(3), {"seed": 3})

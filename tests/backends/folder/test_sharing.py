@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from cbir_faiss import Index, IndexBusyError
-from cbir_faiss.ann.training import Trainer
+from cbir_faiss.ann.fast_scan import FastScanIndex
 from cbir_faiss.backends.folder import lock
 from tests.support import picture
 
@@ -94,16 +94,16 @@ def test_an_index_in_a_read_only_place_opens_and_writes_nothing(empty, monkeypat
 
 def test_searches_keep_their_faiss_indexes_while_a_compaction_trains_new_ones(library, tmp_path, monkeypatch):
     index = Index.open(shutil.copytree(library.store.folder, tmp_path / "index"))
-    seen, train = [], Trainer.train
+    seen, train = [], FastScanIndex.train
 
-    def look_and_train(self, part):
+    def look_and_train(*arguments):
         with index.store.snapshot() as snapshot:
-            seen.append((snapshot.total, snapshot.loaded.derived is not None))
-        return train(self, part)
+            seen.append((snapshot.total, snapshot.cache.ann is not None))
+        return train(*arguments)
 
-    monkeypatch.setattr(Trainer, "train", look_and_train)
+    monkeypatch.setattr(FastScanIndex, "train", look_and_train)
     index.remove_many(index.ids()[1200:])
     assert set(seen) == {(1200, True)}
     with index.store.snapshot() as snapshot:
-        assert snapshot.loaded.header.slots == snapshot.loaded.derived.record.covered == 1200
+        assert snapshot.cache.header.slots == snapshot.cache.ann.header.covered == 1200
     assert index.verify() == ([], [], [])
