@@ -13,7 +13,10 @@ from cbir_faiss.vectors.rows import RowFormat
 Group: TypeAlias = tuple[str, ...]
 
 # By name, so that FAISS is imported only when an index is used.
-KINDS = {"fast-scan": "cbir_faiss.ann.fast_scan:FastScanIndex", "flat": "cbir_faiss.ann.flat:FlatIndex"}
+KINDS = {
+    "fast-scan": "cbir_faiss.ann.fast_scan:FastScanIndex",
+    "flat": "cbir_faiss.ann.flat:FlatIndex",
+}
 KDEH = ("kdeh-hsv", "kdeh-rg", "kdeh-hue", "kdeh-edge")  # what palettes and the paper's rankings weight
 MEDIUM = 4000  # images: from here, the default preset has an index of its own, which is quicker to scan
 LARGE = 40_000  # from here, so has every preset and long vector, and fast-scan indexes have IVF lists

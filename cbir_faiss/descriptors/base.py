@@ -11,7 +11,7 @@ from pydantic import BaseModel, ConfigDict, Field
 from cbir_faiss.descriptors.picture import Picture
 
 Vector: TypeAlias = NDArray[np.float32]
-Metric: TypeAlias = Literal["intersection", "euclidean", "cosine", "best-pair"]
+Metric: TypeAlias = Literal["intersection", "euclidean", "cosine", "best-pair", "keypoints"]
 
 WORKING_SIZE = 96
 

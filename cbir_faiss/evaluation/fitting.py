@@ -56,7 +56,8 @@ def fit_weights(index: Index, *, label: str | None = None, **ranking: Any) -> Fi
         plan = make_plan(snapshot, options)
         if plan.stages or plan.weighting.components or options.rerank:
             raise InputError("fitting takes one weight a descriptor: no shortlist, component weights or rerank.")
-        names = [name for name in snapshot.row_format.columns if name in plan.names or name not in snapshot.missing]
+        usable = (name for name, column in snapshot.row_format.columns.items() if column.ranks)
+        names = [name for name in usable if name in plan.names or name not in snapshot.missing]
         weighting = Weighting(snapshot.row_format, dict.fromkeys(names, 1.0))
         classes = read_classes(snapshot, snapshot.select(options.where, names), label)
         training, testing = (_half(snapshot, weighting, classes, each) for each in _split(classes))

@@ -58,7 +58,7 @@ def presets(snapshot: Snapshot) -> dict[str, Preset]:
 
 
 def _preset(snapshot: Snapshot, name: str) -> tuple[Weights, list[Stage]] | None:
-    columns = snapshot.row_format.columns
+    columns = {name: column for name, column in snapshot.row_format.columns.items() if column.ranks}
     if saved := snapshot.header.presets.get(name):
         needed = [*saved.weights, *(each for stage in saved.shortlist for each in stage.weights)]
         return (saved.weights, list(saved.shortlist)) if columns.keys() >= set(needed) else None

@@ -30,6 +30,8 @@ class _Terms(NamedTuple):
 
 @lru_cache(maxsize=512)
 def _terms(row_format: RowFormat, names: tuple[str, ...], by_component: tuple[str, ...]) -> _Terms:
+    if unfit := [name for name in names if not row_format.column(name).ranks]:
+        raise InputError(f'"{unfit[0]}" is for match, so a search can\'t weight it.')
     plain = [row_format.column(name) for name in names if name not in by_component]
     runs, others = split_histograms(plain)
     others += [row_format.column(name) for name in names if name in by_component]

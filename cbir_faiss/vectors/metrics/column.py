@@ -23,6 +23,8 @@ class Column(ABC):
     metric: ClassVar[str]
     values_per_number: ClassVar[int] = 2
 
+    ranks: ClassVar[bool] = True
+    """Whether a search can weight the descriptor."""
     index_kind: IndexKind | None = None
     """Which kind of FAISS index holds the descriptor. With none, it is scanned."""
     whitening: ClassVar[float] = 0
