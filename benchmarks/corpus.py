@@ -1,8 +1,9 @@
 """The collections that speed is measured on. Each is made once, from real photos, and kept in the work folder.
 
-600 of the 10,000 photos are held out of every collection: half to tune with, half to report on.
+Queries come from outside, as users' do: all of caltech50 is left out. Half of its classes are for tuning, and
+the other half for reporting.
 
-  1k, 10k  real photos; 10k is topped up with 600 crops
+  1k, 10k  real photos; 10k is topped up with crops
   100k     the photos, and crops of them with changed colors
   1M       blends of the features of two images of 100k
 """
@@ -25,6 +26,7 @@ from cbir_faiss.backends.interface import Record
 DATA = Path(os.environ.get("CBIR_FAISS_DATA", Path(__file__).parents[2] / "shared" / "data")).resolve()
 WORK = Path(os.environ.get("CBIR_FAISS_WORK", Path(__file__).with_name("out"))).resolve()
 PHOTOS = DATA / "photos10k"
+LEFT_OUT = "caltech50"
 SIZES = {"1k": 1000, "10k": 10_000, "100k": 100_000, "1M": 1_000_000}
 
 
@@ -37,7 +39,9 @@ def _shuffled() -> list[Path]:
 
 
 def queries(tuning: bool = False) -> list[Path]:
-    return _shuffled()[300:600] if tuning else _shuffled()[:300]
+    outside = [path for path in _shuffled() if path.parts[-3] == LEFT_OUT]
+    classes = sorted({path.parent for path in outside})[tuning::2]
+    return [path for path in outside if path.parent in classes]
 
 
 def metadata(number: int) -> dict[str, int]:
@@ -50,7 +54,7 @@ def folder(size: str) -> Path:
     if not root.exists():
         partial = root.with_suffix(".partial")
         shutil.rmtree(partial, ignore_errors=True)
-        sources = _shuffled()[600:]
+        sources = [path for path in _shuffled() if path.parts[-3] != LEFT_OUT]
         jobs = [(sources[n % len(sources)], partial, n // len(sources), n) for n in range(SIZES[size])]
         with ProcessPoolExecutor(mp_context=get_context("spawn")) as pool:
             list(pool.map(_write, *zip(*jobs, strict=True), chunksize=256))

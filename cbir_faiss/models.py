@@ -2,7 +2,9 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from numbers import Integral
 from typing import Annotated, Any, Literal, Protocol, TypeAlias, TypedDict, TypeVar
+from uuid import UUID
 
 from pydantic import BaseModel, ConfigDict, Discriminator, Field, JsonValue, Tag, ValidationError
 
@@ -17,6 +19,7 @@ Weight: TypeAlias = Annotated[Share | list[Share], Field(union_mode="left_to_rig
 Weights: TypeAlias = dict[str, Weight]
 Name: TypeAlias = Annotated[str, Field(pattern=f"^{NAME}$")]
 Text: TypeAlias = Annotated[str, Field(pattern=r"^[^\x00]*$")]
+Id: TypeAlias = str | int | UUID
 Scalar: TypeAlias = bool | int | float | Text
 Metadata: TypeAlias = dict[str, JsonValue]
 Feedback: TypeAlias = Literal["ridge", "fei", "fei-inverse"]
@@ -137,6 +140,15 @@ def parse(model: type[AnyModel], values: object, context: str = "") -> AnyModel:
         return model.model_validate(values)
     except ValidationError as error:
         raise InputError(context + explain(error)) from None
+
+
+def as_id(value: Id) -> str:
+    """Return an id as the index stores it. Databases give them as integers and UUIDs too."""
+    if isinstance(value, str):
+        return value
+    if isinstance(value, bool) or not isinstance(value, Integral | UUID):
+        raise InputError(f"an id is text, an integer or a UUID, not a {type(value).__name__}.")
+    return str(value)
 
 
 def check_name(name: str) -> None:
