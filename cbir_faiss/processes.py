@@ -37,6 +37,11 @@ def start_pool(workers: int, environment: dict[str, str], modules: Sequence[str]
     return pool
 
 
+def kill_pool(pool: "Executor") -> None:
+    """End a pool's workers at once, without waiting for their tasks."""
+    pool.shutdown(kill_workers=True)  # type: ignore[call-arg]  # loky's own option
+
+
 def _start(parent: int, modules: Sequence[str]) -> None:
     _follow(parent)
     gc.set_threshold(10_000)  # imports make many objects and no garbage

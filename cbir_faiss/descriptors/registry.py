@@ -27,6 +27,8 @@ TYPES: dict[str, type[Descriptor]] = {
     "kdeh-rays": radii.KdehRays,
     "objects": objects.Objects,
     "embedding": embedding.Embedding,
+    "embedding-small": embedding.SmallEmbedding,
+    "embedding-text": embedding.TextEmbedding,
 }
 
 DEFAULT_BUILD: tuple[str, ...] = tuple(_DEFAULT)

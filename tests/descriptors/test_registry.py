@@ -32,7 +32,7 @@ PICTURES = {
 
 
 @pytest.mark.parametrize("picture", PICTURES)
-@pytest.mark.parametrize("name", [name for name in TYPES if name != "embedding"])
+@pytest.mark.parametrize("name", [name for name in TYPES if not name.startswith("embedding")])
 def test_degenerate_pictures_give_valid_vectors(name, picture):
     descriptor = TYPES[name]()
     vector = descriptor.describe(PICTURES[picture])
