@@ -1,60 +1,118 @@
-"""Running the service on uvicorn."""
+"""Running the service on uvicorn, in one worker process or several."""
 
+import gc
+import json
+import multiprocessing
 import os
 import signal
 import sys
+import threading
+from collections.abc import Sequence
 from tempfile import TemporaryDirectory
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import uvicorn
+from uvicorn.config import LOGGING_CONFIG
 
 from cbir_faiss.errors import InputError
 from cbir_faiss.index import Index
 from cbir_faiss.processes import ONE_THREAD
+from cbir_faiss.service.access import is_loopback
+from cbir_faiss.service.connections import Connection
 from cbir_faiss.service.memory import tune_allocator
+from cbir_faiss.service.prefix import clean_prefix
 
 if TYPE_CHECKING:
     from fastapi import FastAPI
 
 TOKEN = "CBIR_FAISS_TOKEN"
-# Worker processes get their settings from the environment.
-LOCATION, HOST = "CBIR_FAISS_SERVED_INDEX", "CBIR_FAISS_SERVED_HOST"
+SETTINGS = "CBIR_FAISS_SERVICE_SETTINGS"  # the environment is the only way to pass them to uvicorn's workers
+SHUTDOWN_SECONDS = 15
 
 
-def run(location: str, host: str, port: int, workers: int) -> None:
-    with TemporaryDirectory() as shared:
-        os.environ.update({LOCATION: location, HOST: host} | ONE_THREAD)
-        if workers > 1:
-            os.environ.setdefault("PROMETHEUS_MULTIPROC_DIR", shared)  # before its client is imported
-        from cbir_faiss.service.guard import is_loopback
+class Settings(NamedTuple):
+    """The options of the `serve` command."""
 
-        if not is_loopback(host) and not os.environ.get(TOKEN):
-            raise InputError(
-                f"serving on {host or 'every address'} would show the index to other machines. Set {TOKEN} first."
-            )
-        Index.open(location).close()  # so that a bad index gets one line, not a traceback from each worker
-        # After a clean stop, uvicorn raises the signal again. Exiting by exception removes `shared`.
+    location: str
+    host: str = "127.0.0.1"
+    port: int = 8000
+    workers: int = 1
+    root_path: str = ""
+    allowed_hosts: Sequence[str] = ()
+    log_requests: bool = False
+
+
+def run(settings: Settings) -> None:
+    """Serve until the process is told to stop. Raise a CbirError at once if the settings or the index are bad."""
+    if not is_loopback(settings.host) and not _token():
+        place = settings.host or "every address"
+        raise InputError(f"serving on {place} would show the index to other machines. Set {TOKEN} first.")
+    with TemporaryDirectory() as metrics_folder:
+        os.environ.update({SETTINGS: json.dumps(settings)} | ONE_THREAD)
+        if settings.workers > 1:
+            os.environ.setdefault("PROMETHEUS_MULTIPROC_DIR", metrics_folder)
+        # Checked here, so that a mistake gets one line and not a traceback from each worker.
+        clean_prefix(settings.root_path)
+        Index.open(settings.location).close()
+        # After a clean stop, uvicorn raises the signal again. Exiting by an exception removes the folder.
         signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
         uvicorn.run(
-            f"{__name__}:from_environment",
+            f"{__name__}:start_worker",
             factory=True,
-            host=host,
-            port=port,
-            workers=workers,
+            host=settings.host,
+            port=settings.port,
+            workers=settings.workers,
+            http=Connection,
+            ws="none",
+            log_config=_log_config(),
             access_log=False,
             proxy_headers=False,
-            ws="none",
-            timeout_graceful_shutdown=15,
+            server_header=False,
+            timeout_graceful_shutdown=SHUTDOWN_SECONDS,
         )
 
 
-def from_environment() -> "FastAPI":
+def start_worker() -> "FastAPI":
+    """Set up this process, and return its application. Uvicorn calls this in each worker."""
+    # Imported late: Prometheus reads its environment variable on import, and a parent of workers needs none of this.
     from threadpoolctl import threadpool_limits
 
     from cbir_faiss.service.app import create_app
-    from cbir_faiss.service.guard import is_loopback
 
-    threadpool_limits(1)  # requests are the unit of parallel work
+    settings = Settings(*json.loads(os.environ[SETTINGS]))
+    if settings.workers > 1:
+        threading.Thread(target=_stop_with_parent, daemon=True).start()
+    threadpool_limits(1)  # the parallel work is between requests, not within one
     tune_allocator()
-    index = Index.open(os.environ[LOCATION])
-    return create_app(index, token=os.environ.get(TOKEN) or None, public=not is_loopback(os.environ[HOST]))
+    app = create_app(
+        Index.open(settings.location),
+        token=_token(),
+        public=not is_loopback(settings.host),
+        allowed_hosts=settings.allowed_hosts,
+        root_path=settings.root_path,
+        log_requests=settings.log_requests,
+    )
+    gc.freeze()  # or each full collection would hold requests up while it walks all that was imported
+    return app
+
+
+def _token() -> str | None:
+    # A secret read from a file often ends in a newline, which no header can carry.
+    return os.environ.get(TOKEN, "").strip() or None
+
+
+def _stop_with_parent() -> None:
+    """Shut this worker down when its parent dies. A killed parent can't, and the worker would keep the port."""
+    if parent := multiprocessing.parent_process():
+        parent.join()
+        signal.raise_signal(signal.SIGTERM)
+
+
+def _log_config() -> dict[str, Any]:
+    """Return uvicorn's own configuration, with our messages added on standard error, each with its time."""
+    ours: dict[str, dict[str, object]] = {
+        "formatters": {"timed": {"format": "%(asctime)s %(levelname)s %(message)s", "datefmt": "%Y-%m-%dT%H:%M:%S%z"}},
+        "handlers": {"timed": {"class": "logging.StreamHandler", "formatter": "timed"}},
+        "loggers": {"cbir_faiss": {"handlers": ["timed"], "level": "INFO", "propagate": False}},
+    }
+    return LOGGING_CONFIG | {section: LOGGING_CONFIG[section] | added for section, added in ours.items()}

@@ -17,14 +17,21 @@ def serve(
     ] = "127.0.0.1",
     port: Annotated[int, Option(min=0, max=65535, metavar="N", help="0 picks a free one.")] = 8000,
     workers: Annotated[int, Option(min=1, metavar="N", help="Processes, which share the mapped index.")] = 1,
+    root_path: Annotated[
+        str, Option(metavar="PATH", help="The prefix below which a proxy shows the service, stripped or not.")
+    ] = "",
+    allow_host: Annotated[
+        list[str] | None, Option(metavar="NAME", help="A name besides localhost that may read without the token.")
+    ] = None,
+    access_log: Annotated[bool, Option("--access-log", help="Log each request to standard error.")] = False,
 ) -> None:
     """Serve the HTTP API and the search page. Writes are off unless CBIR_FAISS_TOKEN is set.
 
     Example: cbir-faiss serve photos.cbir --port 8000
     """
-    from cbir_faiss.service.server import run
+    from cbir_faiss.service.server import Settings, run
 
-    run(location, host, port, workers)
+    run(Settings(location, host, port, workers, root_path, allow_host or [], access_log))
 
 
 def export(

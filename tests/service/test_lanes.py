@@ -1,0 +1,114 @@
+"""Which searches wait for which, and which are answered together."""
+
+import asyncio
+import threading
+
+import pytest
+
+from cbir_faiss.service import answers
+from cbir_faiss.service.batching import Batcher
+from cbir_faiss.service.lanes import Lane
+from tests.service.support import ID, concurrent_client_of, send_and_leave, settle
+from tests.support import encoded, picture
+
+COSTLY = {"id": ID, "rerank": "graph"}
+
+
+class Held:
+    """Makes each search that is answered alone wait for `release`."""
+
+    def __init__(self, monkeypatch):
+        self.release, self.started, run = threading.Event(), [], answers.Answers._answer_alone
+
+        def held(answers, search):
+            self.started.append(search)
+            assert self.release.wait(30)
+            return run(answers, search)
+
+        monkeypatch.setattr(answers.Answers, "_answer_alone", held)
+
+    async def until_started(self, count):
+        async with asyncio.timeout(30):
+            while len(self.started) < count:
+                await asyncio.sleep(0.005)
+
+
+@pytest.fixture
+def held(monkeypatch):
+    held = Held(monkeypatch)
+    yield held
+    held.release.set()
+
+
+@pytest.mark.parametrize("slow", [{"json": COSTLY}, {"content": encoded(picture(1))}], ids=["costly", "upload"])
+def test_slow_searches_hold_up_no_plain_or_filtered_one(library, held, slow):
+    async def main():
+        async with concurrent_client_of(library) as (_, client):
+            waiting = asyncio.gather(*(client.post("/search", **slow) for _ in range(4)))
+            await held.until_started(2)
+            for options in ({}, {"where": {"brand": "acme"}}):
+                assert (await client.post("/search", json={"id": ID} | options)).status_code == 200
+            assert not waiting.done()
+            held.release.set()
+            assert [each.status_code for each in await waiting] == [200] * 4
+
+    asyncio.run(main())
+
+
+@pytest.mark.parametrize(("path", "body"), [("/search", COSTLY), ("/search/batch", {"queries": [COSTLY] * 3})])
+def test_a_search_is_dropped_when_its_client_leaves(library, held, path, body):
+    async def main():
+        async with concurrent_client_of(library) as (app, client):
+            running = asyncio.gather(*(client.post("/search", json=COSTLY) for _ in range(2)))
+            await held.until_started(2)
+            assert await send_and_leave(app, "POST", path, body, settle) == 499
+            await settle()
+            held.release.set()
+            await asyncio.gather(running, client.post("/search", json=COSTLY | {"k": 3}))
+
+    asyncio.run(main())
+    assert [search.query.k for search in held.started] == [20, 20, 3]
+
+
+def test_searches_that_arrive_together_each_get_their_own_answer(index):
+    ids = [*index.ids(limit=12), "nobody"]
+
+    async def main():
+        async with concurrent_client_of(index) as (_, client):
+            return await asyncio.gather(
+                *(client.post("/search", json={"id": id, "k": k}) for k, id in enumerate(ids, 1))
+            )
+
+    *found, unknown = asyncio.run(main())
+    assert [each.json() for each in found] == [index.search(id=id, k=k).as_dict() for k, id in enumerate(ids[:-1], 1)]
+    assert unknown.status_code == 404
+
+
+def test_what_arrives_during_a_batch_forms_the_next():
+    batches, release = [], threading.Event()
+
+    def negate(items):
+        batches.append(items)
+        release.wait(30)
+        return [-item for item in items]
+
+    async def main():
+        batcher = Batcher(Lane("test", 1), negate, largest=3)
+        first = batcher.submit(0)
+        await settle()
+        later = [batcher.submit(item) for item in range(1, 6)]
+        later.pop(1).cancel()
+        release.set()
+        return await asyncio.gather(first, *later)
+
+    assert asyncio.run(main()) == [0, -1, -3, -4, -5]
+    assert batches == [[0], [1, 3], [4, 5]]
+
+
+def test_an_item_that_breaks_its_batch_fails_alone():
+    async def main():
+        batcher = Batcher(Lane("test", 1), lambda items: [6 // item for item in items], largest=8)
+        return await asyncio.gather(*map(batcher.submit, (2, 0, 3)), return_exceptions=True)
+
+    first, broken, last = asyncio.run(main())
+    assert (first, type(broken), last) == (3, ZeroDivisionError, 2)
