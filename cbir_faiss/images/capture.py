@@ -2,7 +2,6 @@
 
 import io
 import os
-import struct
 import zlib
 from typing import BinaryIO
 
@@ -16,10 +15,11 @@ from cbir_faiss.images.containers import (
     png_chunks,
     riff_chunks,
 )
-from cbir_faiss.images.exif import EXIF_PREFIX, Capture, Directory, capture_of, parse_exif
+from cbir_faiss.images.exif import EXIF_PREFIX, NO_EXIF, Capture, Directory, Exif
 from cbir_faiss.images.sources import FilePath, open_file
 
 FUJI_SIGNATURE = b"FUJIFILMCCD-RAW"
+CR3_BRAND = b"ftypcrx "
 PNG_EXIF_KEYWORDS = (b"Raw profile type exif\0", b"Raw profile type APP1\0")
 MAX_BLOCK = 2**20
 
@@ -34,12 +34,25 @@ def read_capture(source: FilePath | bytes) -> Capture:
         None for whatever is absent or broken. A file that is no image, or can't be read, has neither.
     """
     if not isinstance(source, str | os.PathLike):
-        return _capture(io.BytesIO(source))
+        return find_exif(io.BytesIO(source)).capture()
     try:
         with open_file(source) as file:
-            return _capture(file)
+            return find_exif(file).capture()
     except ImageError:
         return Capture()
+
+
+def find_exif(file: BinaryIO) -> Exif:
+    """Return the EXIF of an open image file, which must stay open while the result is used."""
+    head = file.read(16)
+    try:
+        if head.startswith((b"II", b"MM")):  # TIFF, and most RAW formats
+            return Exif(Directory(file))
+        if head[4:12] == CR3_BRAND:
+            return Exif(*_canon_tables(file))
+        return Exif.parse(_exif_block(file, head))
+    except (LookupError, OverflowError):  # a box is missing, cut off or of an absurd size
+        return NO_EXIF
 
 
 def png_exif(file: BinaryIO, chunk: Part) -> bytes:
@@ -55,18 +68,6 @@ def png_exif(file: BinaryIO, chunk: Part) -> bytes:
         return bytes.fromhex("".join(text.decode().split("\n")[3:]))  # after a blank line, a name and a length
     except (ValueError, zlib.error):
         return b""
-
-
-def _capture(file: BinaryIO) -> Capture:
-    head = file.read(16)
-    try:
-        if head.startswith((b"II", b"MM")):  # TIFF, and most RAW formats
-            return capture_of(Directory(file))
-        if head[4:12] == b"ftypcrx ":
-            return capture_of(*_canon_tables(file))
-        return capture_of(parse_exif(_exif_block(file, head)))
-    except (LookupError, OverflowError, struct.error):  # a box is missing or cut off
-        return Capture()
 
 
 def _exif_block(file: BinaryIO, head: bytes) -> bytes:
@@ -90,7 +91,7 @@ def _canon_tables(file: BinaryIO) -> list[Directory]:
     """Return a CR3 file's main and EXIF tables, which Canon keeps in two boxes of its own."""
     canon = _children(file, _children(file)[b"moov"])[b"uuid"]
     found = _children(file, canon, skip=16)
-    return [parse_exif(found[kind].read(file, MAX_BLOCK)) for kind in (b"CMT1", b"CMT2")]
+    return [Directory(io.BytesIO(found[kind].read(file, MAX_BLOCK))) for kind in (b"CMT1", b"CMT2")]
 
 
 def _heif_exif(file: BinaryIO) -> bytes:

@@ -1,38 +1,28 @@
 """Read an image, in any form that callers have it, as the picture that a viewer shows."""
 
-import importlib
-import io
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from typing import NamedTuple, TypeAlias
+from collections.abc import Callable
+from functools import partial
+from typing import NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
-from PIL import ExifTags, Image, ImageFile, JpegImagePlugin
+from PIL import Image
 
-from cbir_faiss.errors import (
-    CbirError,
-    ImageError,
-    ImageTooLargeError,
-    InputError,
-    MissingExtraError,
-    import_extra,
-)
-from cbir_faiss.images.capture import read_capture
-from cbir_faiss.images.color import rescale_transparent_color, to_eight_bits, to_srgb
+from cbir_faiss.errors import CbirError, ImageError, ImageTooLargeError, InputError, MissingExtraError
+from cbir_faiss.images.color import background_for, flatten, to_eight_bits, to_srgb
 from cbir_faiss.images.exif import Capture
+from cbir_faiss.images.formats.base import MAX_PIXELS, Loaded, Reader, shrink_factor
+from cbir_faiss.images.formats.detect import open_reader
+from cbir_faiss.images.isolation import with_default_settings
+from cbir_faiss.images.memory import reserve
 from cbir_faiss.images.sources import ImageSource as ImageSource
 from cbir_faiss.images.sources import Pixels as Pixels
-from cbir_faiss.images.sources import borrow, naming
+from cbir_faiss.images.sources import borrow, naming, undecodable
 from cbir_faiss.images.sources import read_file as read_file
 
 Box: TypeAlias = tuple[int, int, int, int]
+Result = TypeVar("Result")
 
-MAX_PIXELS = 80_000_000
-MAX_JPEG_PIXELS = 256_000_000  # a JPEG decodes at an eighth of its size
-
-# A closed list: some of Pillow's other readers start outside programs. Each is imported when its turn comes.
-PLUGINS = ("Png", "Gif", "Bmp", "WebP", "Tiff", "Avif")
-HEIF_BRANDS = {b"heic", b"heix", b"heim", b"heis", b"hevc", b"hevx", b"mif1", b"msf1"}
+# What undoes each EXIF orientation. From 5 on, width and height change places.
 UPRIGHT = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
     3: Image.Transpose.ROTATE_180,
@@ -53,7 +43,7 @@ class Decoded(NamedTuple):
 
     @property
     def pixels(self) -> Pixels:
-        """The (height, width, 3) array."""
+        """The (height, width, channels) array."""
         return np.asarray(self.image)
 
     @property
@@ -63,110 +53,136 @@ class Decoded(NamedTuple):
         return capture
 
 
-def count_frames(source: ImageSource) -> int:
-    """Return how many frames or pages an image file has."""
-    with naming(source), _errors():
-        content = borrow(source)
-        return getattr(_open(content), "n_frames", 1) if isinstance(content, bytes) else 1
+class Header(NamedTuple):
+    """What a file says of itself before any pixel is decoded."""
+
+    frames: int
+    """The number of frames or pages."""
+    moment: str | None
+    """The EXIF date as ISO text, with its fraction of a second if the camera gives one."""
+    quantization: tuple[int, ...] | None
+    """A JPEG's 64 luminance steps, row by row. Smaller steps mean higher quality."""
 
 
 def decode(source: ImageSource, side: int, box: Box | None = None, frame: int = 0) -> Decoded:
-    """Return `source`, or its (x, y, width, height) `box`, scaled so that its long side is `side`."""
-    with naming(source), _errors():
+    """Decode an image to RGB, with a plain background behind any transparency.
+
+    Args:
+        source: The image.
+        side: The long side of the result. A smaller image is enlarged.
+        box: The x, y, width and height of the part to take, in the original's upright pixels.
+        frame: Which frame or page of a file to take, from 0.
+
+    Raises:
+        ImageError: The image can't be read. ImageTooLargeError if it is past a limit.
+        InputError: The image has no such box or frame.
+    """
+    return _read(source, partial(_decode, side=side, box=box, frame=frame))
+
+
+def decode_frame(source: ImageSource, side: int, frame: int = 0) -> Decoded:
+    """Decode an image for comparing pixels: as `decode` does, but never enlarged, and RGBA if any part is transparent.
+
+    An image that fits within `side` is not resampled at all.
+    """
+    return _read(source, partial(_decode_frame, side=side, frame=frame))
+
+
+def read_header(source: ImageSource) -> Header:
+    """Return an image's header. A PIL image or an array counts as one frame.
+
+    Raises:
+        ImageError: The header can't be read.
+    """
+    return _read(source, _header)
+
+
+def count_frames(source: ImageSource) -> int:
+    """Return how many frames or pages an image has, as `read_header` does."""
+    return read_header(source).frames
+
+
+def _read(source: ImageSource, job: Callable[[bytes | Image.Image], Result]) -> Result:
+    """Run `job` on the content of `source`, and turn whatever a decoder raises into an ImageError."""
+    with naming(source):
         content = borrow(source)
-        decoded = _decode(content, side, box, frame)
-        decoded.image.info["capture"] = read_capture(content) if isinstance(content, bytes) else Capture()
-        return decoded
-
-
-@contextmanager
-def _errors() -> Iterator[None]:
-    try:
-        yield
-    except CbirError:
-        raise
-    except Image.DecompressionBombError as error:
-        raise ImageTooLargeError(f"more pixels than the limit of {MAX_PIXELS:,}") from error
-    except Exception as error:  # decoders raise nearly any type on damaged data
-        raise ImageError(f"the image doesn't decode: {' '.join(str(error).split())}") from error
-
-
-def _decode(source: bytes | Image.Image, side: int, box: Box | None, frame: int) -> Decoded:
-    image = _open(source)
-    if frame:
-        image.seek(frame)
-    width, height = image.size
-    if not width or not height:
-        raise ImageError("the image has no pixels")
-    # Every format shrinks by the factor that JPEG's decoder can, so that one picture gives
-    # nearly the same pixels from a JPEG, a PNG or an array.
-    longest = max(box[2:]) if box else max(width, height)
-    least = 2 if width * height > MAX_PIXELS else 1  # even for a small box, a huge JPEG isn't held whole
-    factor = next((factor for factor in (8, 4, 2) if longest // factor >= side), least)
-    done = 1
-    if image is not source and (draft := image.draft(None, (width // factor or 1, height // factor or 1))):
-        done = round(width / draft[1][2])
-    image.load()
-    profile = image.info.get("icc_profile")
-    turn = _turn(image)
-    if done == 1:
-        width, height = image.size  # loading a TIFF turns it upright
-    image = to_eight_bits(image)
-    if factor > done:
-        image = image.reduce(factor // done)
-    if turn is not None:
-        image = image.transpose(turn)
-        if turn not in (UPRIGHT[2], UPRIGHT[3], UPRIGHT[4]):
-            width, height = height, width
-    if box:
-        image = _crop(image, box, width, height)
-    shape = box[2:] if box else (width, height)
-    size = (round(shape[0] * side / longest) or 1, round(shape[1] * side / longest) or 1)
-    if size != image.size:
-        image = image.resize(size, Image.Resampling.HAMMING, reducing_gap=2)
-    return Decoded(to_srgb(image, profile), width, height)
-
-
-def _open(source: bytes | Image.Image) -> Image.Image:
-    if isinstance(source, Image.Image):
-        return source
-    if not source:
-        raise ImageError("the file is empty")
-    # Not through Image.open, whose process-wide pixel limit refuses 200 MP phone photos and warns of others.
-    image = _reader(bytes(source[:32]))(io.BytesIO(source), "")
-    limit = MAX_JPEG_PIXELS if image.format == "JPEG" else MAX_PIXELS
-    if image.width * image.height > limit:
-        raise ImageTooLargeError(f"{image.width} × {image.height} pixels is past the limit of {limit:,}")
-    rescale_transparent_color(image)
-    return image
-
-
-def _reader(head: bytes) -> Callable[[io.BytesIO, str], ImageFile.ImageFile]:
-    """Return Pillow's reader for a file that starts with `head`."""
-    if head.startswith(b"\xff\xd8\xff"):
-        return JpegImagePlugin.JpegImageFile
-    if head[4:8] == b"ftyp" and head[8:12] in HEIF_BRANDS and b"avif" not in head:
         try:
-            import_extra("pillow_heif", "heic", "Reading HEIC").register_heif_opener()
-        except MissingExtraError as error:
+            return with_default_settings(partial(job, content))
+        except MissingExtraError as error:  # so that a build skips this file and goes on
             raise ImageError(str(error)) from error
-        return Image.OPEN["HEIF"][0]
-    for plugin in PLUGINS:
-        importlib.import_module(f"PIL.{plugin}ImagePlugin")
-        reader, accepts = Image.OPEN[plugin.upper()]
-        if accepts and accepts(head) is True:  # a string says that Pillow was built without the codec
-            return reader
-    raise ImageError("not a readable JPEG, PNG, WebP, TIFF, GIF, BMP, AVIF or HEIC image")
+        except CbirError:
+            raise
+        except Image.DecompressionBombError as error:
+            raise ImageTooLargeError(f"more pixels than the limit of {MAX_PIXELS:,}") from error
+        except Exception as error:  # decoders raise nearly any type on damaged data
+            raise undecodable(error) from error
 
 
-def _turn(image: Image.Image) -> Image.Transpose | None:
-    try:
-        return UPRIGHT.get(image.getexif().get(ExifTags.Base.Orientation, 1))
-    except Exception:  # viewers show a picture whose EXIF is broken
-        return None
+def _header(content: bytes | Image.Image) -> Header:
+    reader = open_reader(content)
+    return Header(reader.count_frames(), reader.exif.moment(), reader.quantization())
+
+
+def _decode(content: bytes | Image.Image, side: int, box: Box | None, frame: int) -> Decoded:
+    reader = open_reader(content, frame)
+    reduction = max(box[2:] if box else reader.size) / side
+    with reserve(reader.memory(reduction)):
+        loaded = _load(reader, reduction)
+        background = background_for(loaded.image)
+        image, (width, height) = _upright(_shrink(loaded, reduction).image, reader), _upright_size(reader)
+        if box:
+            image = _crop(image, box, width, height)
+        size = _fit(box[2:] if box else (width, height), side)
+        image = flatten(to_srgb(image.resize(size, Image.Resampling.HAMMING, None, 2), reader.profile), background)
+        image.info = {"capture": reader.exif.capture()}
+        del reader, loaded  # the full-size pixels must go before the next job is let in
+    return Decoded(image, width, height)
+
+
+def _decode_frame(content: bytes | Image.Image, side: int, frame: int) -> Decoded:
+    reader = open_reader(content, frame)
+    reduction = max(reader.size) / side
+    with reserve(reader.memory(reduction)):
+        image, scale = _shrink(_load(reader, reduction), reduction)
+        # Shrinking rounds the size up, so the last row and column may lie partly outside the picture.
+        extent = (min(reader.size[0] / scale, image.width), min(reader.size[1] / scale, image.height))
+        size = _fit(reader.size, min(side, max(image.size)))
+        image = image.resize(size, Image.Resampling.HAMMING, (0, 0, *extent), 2)
+        image, (width, height) = to_srgb(_upright(image, reader), reader.profile), _upright_size(reader)
+        if image.mode == "RGBA" and image.getchannel("A").getextrema()[0] == 255:
+            image = image.convert("RGB")
+        image.info = {"capture": reader.exif.capture()}
+        del reader
+    return Decoded(image, width, height)
+
+
+def _load(reader: Reader, reduction: float) -> Loaded:
+    image, scale = reader.load(reduction)
+    return Loaded(to_eight_bits(image), scale)
+
+
+def _shrink(loaded: Loaded, reduction: float) -> Loaded:
+    """Shrink by as much as JPEG's decoder would, so that a picture gives nearly the same pixels in any format."""
+    factor = int(shrink_factor(reduction) / loaded.scale)
+    return Loaded(loaded.image.reduce(factor), loaded.scale * factor) if factor > 1 else loaded
+
+
+def _upright(image: Image.Image, reader: Reader) -> Image.Image:
+    return image.transpose(UPRIGHT[reader.orientation]) if reader.orientation in UPRIGHT else image
+
+
+def _upright_size(reader: Reader) -> tuple[int, int]:
+    width, height = reader.size
+    return (height, width) if reader.orientation in (5, 6, 7, 8) else (width, height)
+
+
+def _fit(shape: tuple[int, int], side: int) -> tuple[int, int]:
+    """Return the size that has the proportions of `shape` and a long side of `side`."""
+    return round(shape[0] * side / max(shape)) or 1, round(shape[1] * side / max(shape)) or 1
 
 
 def _crop(image: Image.Image, box: Box, width: int, height: int) -> Image.Image:
+    """Cut `box`, which is in the pixels of the `width` × `height` original, out of a smaller copy."""
     x, y, box_width, box_height = box
     if not (0 <= x < x + box_width <= width and 0 <= y < y + box_height <= height):
         raise InputError(f"the box {x},{y},{box_width},{box_height} doesn't fit the {width} × {height} image.")
@@ -174,4 +190,5 @@ def _crop(image: Image.Image, box: Box, width: int, height: int) -> Image.Image:
     left, top = min(int(x * scale), image.width - 1), min(int(y * scale), image.height - 1)
     right = min(left + max(round(box_width * scale), 1), image.width)
     bottom = min(top + max(round(box_height * scale), 1), image.height)
-    return image.crop((left, top, right, bottom))
+    # Image.crop would apply the host program's pixel limit.
+    return image.transform((right - left, bottom - top), Image.Transform.EXTENT, (left, top, right, bottom))

@@ -47,6 +47,7 @@ class Directory:
         [count] = counter.unpack(self._read(offset, counter.size).ljust(counter.size, b"\0")) if offset else [0]
         table = self._read(offset + counter.size, min(count, MAX_ENTRIES) * entry.size)
         whole = table[: len(table) - len(table) % entry.size]
+        self._first_entry, self._entry_size = offset + counter.size, entry.size
         self._entries: dict[int, tuple[int, int, int, bytes]] = {each[0]: each for each in entry.iter_unpack(whole)}
 
     def __contains__(self, tag: int) -> bool:
@@ -75,6 +76,10 @@ class Directory:
         """Return the tables that a tag points to."""
         return [Directory(self._file, offset) for offset in self.numbers(tag)]
 
+    def position(self, tag: int) -> int:
+        """Return where in the file the value of a tag lies, if it is small enough to be in the table."""
+        return self._first_entry + (list(self._entries).index(tag) + 1) * self._entry_size - self._pointer.size
+
     def _value(self, tag: int, unit: int) -> bytes:
         _, _, count, field = self._entries[tag]
         if count * unit <= len(field):
@@ -88,26 +93,44 @@ class Directory:
         return self._file.read(size)
 
 
-def parse_exif(block: bytes) -> Directory:
-    """Return the first table of an EXIF block, with or without the prefix that JPEG gives it."""
-    # Some programs write the prefix twice.
-    return Directory(io.BytesIO(block.removeprefix(EXIF_PREFIX).removeprefix(EXIF_PREFIX)))
+class Exif:
+    """A picture's EXIF: its main table, and the table of shooting details that the main one usually points to."""
+
+    def __init__(self, main: Directory, details: Directory | None = None) -> None:
+        self._main = main
+        # Some RAW formats keep the details in the main table.
+        self._tables = [details] if details else [*main.children(IFD.Exif)[:1], main]
+
+    @classmethod
+    def parse(cls, block: bytes) -> "Exif":
+        """Read an EXIF block, with or without the prefix that JPEG gives it. Some programs write that twice."""
+        tiff = block.removeprefix(EXIF_PREFIX).removeprefix(EXIF_PREFIX)
+        return cls(Directory(io.BytesIO(tiff))) if tiff else NO_EXIF
+
+    def orientation(self, xmp: bytes = b"") -> int:
+        """Return the orientation, which is 1 to 8 if valid. That in `xmp` counts only where EXIF has none."""
+        if (orientation := self._main.number(Base.Orientation)) is not None:
+            return orientation
+        return int(match[1]) if (match := XMP_ORIENTATION.search(xmp)) else 1
+
+    def capture(self) -> Capture:
+        """Return the date and the camera."""
+        if self is NO_EXIF:
+            return Capture()
+        # The plain DateTime tag is left alone: editors set it to the time of saving.
+        taken = _iso(self._text(Base.DateTimeOriginal)) or _iso(self._text(Base.DateTimeDigitized))
+        return Capture(taken, _camera(self._main.text(Base.Make), self._main.text(Base.Model)))
+
+    def moment(self) -> str | None:
+        """Return the date with its fraction of a second, if it has one. This tells the frames of a burst apart."""
+        taken, fraction = self.capture().taken, self._text(Base.SubsecTimeOriginal)
+        return f"{taken}.{fraction}" if taken and fraction.isascii() and fraction.isdigit() else taken
+
+    def _text(self, tag: int) -> str:
+        return next((table.text(tag) for table in self._tables if tag in table), "")
 
 
-def orientation_of(exif: Directory, xmp: bytes = b"") -> int:
-    """Return the EXIF orientation, 1 to 8 if it is valid. XMP's counts only where EXIF has none."""
-    if (orientation := exif.number(Base.Orientation)) is not None:
-        return orientation
-    return int(match[1]) if (match := XMP_ORIENTATION.search(xmp)) else 1
-
-
-def capture_of(*tables: Directory) -> Capture:
-    """Return the date and camera that the first of `tables`, and the EXIF tables in or beside it, give."""
-    main = tables[0]
-    tables = (*main.children(IFD.Exif), *tables)
-    # The plain DateTime tag is left alone: editors set it to the time of saving.
-    dates = (_iso(table.text(tag)) for tag in (Base.DateTimeOriginal, Base.DateTimeDigitized) for table in tables)
-    return Capture(next(filter(None, dates), None), _camera(main.text(Base.Make), main.text(Base.Model)))
+NO_EXIF = Exif(Directory(io.BytesIO()))
 
 
 def _iso(text: str) -> str | None:

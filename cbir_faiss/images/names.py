@@ -5,7 +5,8 @@ from importlib.util import find_spec
 
 EXTENSIONS = frozenset(
     {".jpg", ".jpeg", ".jpe", ".jfif", ".mpo", ".png", ".apng", ".webp", ".tif", ".tiff", ".gif", ".bmp"}
-    | {".avif", ".avifs", ".heic", ".heics", ".heif", ".hif"}
+    | {".avif", ".avifs", ".heic", ".heics", ".heif", ".hif", ".psd", ".tga", ".ico", ".pcx", ".qoi", ".dds", ".sgi"}
+    | {".jp2", ".j2k", ".j2c", ".jpc", ".jpf", ".jpx", ".pbm", ".pgm", ".ppm", ".pnm", ".pfm"}
 )
 RAW_EXTENSIONS = frozenset(
     {".3fr", ".arw", ".cr2", ".cr3", ".crw", ".dcr", ".dng", ".erf", ".fff", ".iiq", ".kdc", ".mef", ".mos", ".mrw"}

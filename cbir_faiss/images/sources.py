@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from cbir_faiss.errors import ImageError, ImageTooLargeError
+from cbir_faiss.images.color import is_deep_grey, scale_deep_grey
 
 Pixels: TypeAlias = NDArray[np.uint8]
 FilePath: TypeAlias = str | os.PathLike[str]
@@ -34,7 +35,8 @@ def read_source(source: ImageSource) -> bytes | Image.Image:
         if isinstance(content, bytes):
             return content
         try:
-            return content.copy()
+            # A plain copy would lose the TIFF tags that say how deep grey is to be scaled.
+            return scale_deep_grey(content) if is_deep_grey(content) else content.copy()
         except Exception as error:  # copying loads the caller's image, which may be damaged or closed
             raise undecodable(error) from error
 

@@ -71,7 +71,7 @@ def red_green_swapped():
 def test_every_format_reads_whatever_its_name(kind, tmp_path):
     path = tmp_path / "снимок 写真.JPG"
     path.write_bytes(encode(quadrants(), kind))
-    assert decode(str(path), 48)[1:] == (192, 128)
+    assert decode(str(path), 48)[1:3] == (192, 128)
     assert error(path, quadrants(32, 48)) < 4
 
 
@@ -104,12 +104,11 @@ def test_the_long_side_becomes_the_working_size(kind, shape, expected):
 )
 def test_exif_orientation_is_undone(kind, options, orientation):
     file = oriented(kind, orientation, **options)
-    assert decode(file, 48)[1:] == (192, 128)
+    assert decode(file, 48)[1:3] == (192, 128)
     assert error(file, quadrants(32, 48)) < 4
     assert error(file, GREEN, 16, box=(110, 8, 64, 40)) < 4
 
 
-@pytest.mark.filterwarnings("ignore:Corrupt EXIF")
 @pytest.mark.parametrize("options", [{"exif": b"Exif\0\0nonsense"}, {"icc_profile": b"nonsense"}])
 @pytest.mark.parametrize("kind", ["JPEG", "PNG"])
 def test_broken_metadata_is_ignored(kind, options):
@@ -200,7 +199,6 @@ def test_an_animation_gives_its_first_frame(kind):
     assert error(encode(first, kind, save_all=True, append_images=others), RED) < 4
 
 
-@pytest.mark.filterwarnings("ignore:Corrupt EXIF", "ignore:Truncated File Read")
 @pytest.mark.parametrize("share", [0, 0.002, 0.02, 0.5, 0.97])
 @pytest.mark.parametrize(
     ("kind", "options"),
@@ -244,7 +242,6 @@ def test_only_regular_files_are_read(tmp_path):
             read_file(tmp_path / "pipe")
 
 
-@pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize(
     "file",
     [*(png(side, side, 8, 2) for side in (9_000, 12_000, 60_000)), jpeg_claiming(20_000, 20_000)],
@@ -268,9 +265,9 @@ def test_too_many_bytes_are_refused(tmp_path, monkeypatch):
 def test_a_jpeg_past_the_pixel_limits_is_never_held_whole(monkeypatch, box):
     file, held, convert = encode(quadrants(), "JPEG"), [], decoding.to_eight_bits
     monkeypatch.setattr(Image, "MAX_IMAGE_PIXELS", 10_000)
-    monkeypatch.setattr(decoding, "MAX_PIXELS", 10_000)
+    monkeypatch.setattr("cbir_faiss.images.formats.jpeg.MAX_PIXELS", 10_000)
     monkeypatch.setattr(decoding, "to_eight_bits", lambda image: held.append(image.size) or convert(image))
-    assert decode(file, 96, box)[1:] == (192, 128)
+    assert decode(file, 96, box)[1:3] == (192, 128)
     assert held == [(96, 64)]
 
 

@@ -1,0 +1,157 @@
+"""The formats that Pillow's own plugins read, and images that the caller has already opened."""
+
+import io
+from collections.abc import Callable
+from contextlib import suppress
+from typing import BinaryIO, TypeAlias
+
+from PIL import Image
+from PIL.ExifTags import Base
+
+from cbir_faiss.errors import ImageError, import_extra
+from cbir_faiss.images.capture import find_exif
+from cbir_faiss.images.color import WHITE_IS_ZERO
+from cbir_faiss.images.exif import Directory, Exif
+from cbir_faiss.images.formats.base import Loaded, Reader, checked_size, shrink_factor
+from cbir_faiss.images.formats.png import PngReader
+from cbir_faiss.images.isolation import require_strict_loading, using_pillow
+
+Plugin: TypeAlias = Callable[[BinaryIO], Image.Image]
+
+ANIMATED = ("GIF", "PNG", "WEBP", "AVIF", "TIFF", "HEIF")  # PSD's "frames" are its layers
+ALWAYS_STRICT = ("WEBP", "AVIF")  # their libraries refuse a damaged file, whatever Pillow's settings
+
+
+class GivenImage(Reader):
+    """A caller's PIL image, at the frame where it stands. It is loaded, and otherwise left as it was."""
+
+    def __init__(self, image: Image.Image) -> None:
+        self._image = image
+        self.size = checked_size(*image.size, limit=image.width * image.height)
+        self.exif = Exif.parse(_as_bytes(image.info.get("exif")))
+
+    def load(self, reduction: float) -> Loaded:
+        image = self._image
+        image.load()
+        self.size, self.profile = image.size, image.info.get("icc_profile")
+        with suppress(Exception), using_pillow():  # viewers show a picture whose EXIF is broken
+            self.orientation = self.exif.orientation()
+            self.orientation = image.getexif().get(Base.Orientation, 1)  # the caller may have set it
+        return Loaded(image)
+
+
+class PillowReader(Reader):
+    """A file that a Pillow plugin reads."""
+
+    def __init__(self, content: bytes, frame: int, plugin: Plugin) -> None:
+        self._frame = frame
+        with using_pillow():
+            self._image = self._open(content, plugin)
+        self.size = checked_size(*self._image.size)
+        self._read_metadata(content)
+
+    def load(self, reduction: float) -> Loaded:
+        if self._image.format not in ALWAYS_STRICT:
+            require_strict_loading()
+        with using_pillow():
+            return self._load(reduction)
+
+    def count_frames(self) -> int:
+        with using_pillow():
+            return getattr(self._image, "n_frames", 1) if self._image.format in ANIMATED else 1
+
+    def _open(self, content: bytes, plugin: Plugin) -> Image.Image:
+        return plugin(io.BytesIO(content))
+
+    def _read_metadata(self, content: bytes) -> None:
+        info = self._image.info
+        self.exif, self.profile = Exif.parse(_as_bytes(info.get("exif"))), info.get("icc_profile")
+        self.orientation = self.exif.orientation(_as_bytes(info.get("xmp")))
+
+    def _load(self, reduction: float) -> Loaded:
+        if self._frame:
+            self._image.seek(self._frame)  # this decodes the frames before it, and a GIF's canvas may grow
+            self.size = checked_size(*self._image.size)
+        self._image.load()
+        return Loaded(self._image)
+
+
+class ApngReader(PillowReader):
+    """A later frame of an animated PNG."""
+
+    def _open(self, content: bytes, plugin: Plugin) -> Image.Image:
+        self._still = PngReader(content)
+        return super()._open(self._still.without_metadata(), plugin)
+
+    def _read_metadata(self, content: bytes) -> None:
+        self.exif, self.profile, self.orientation = self._still.exif, self._still.profile, self._still.orientation
+
+
+class TiffReader(PillowReader):
+    """A page of a TIFF file. Pillow turns it upright itself."""
+
+    def _open(self, content: bytes, plugin: Plugin) -> Image.Image:
+        tags = Directory(io.BytesIO(content))
+        self._is_relabeled = (
+            content.startswith(b"MM")
+            and tags.numbers(Base.BitsPerSample) == [16]
+            and tags.number(Base.PhotometricInterpretation) == WHITE_IS_ZERO
+        )
+        if self._is_relabeled:  # Pillow opens this kind only if it is marked BlackIsZero
+            position = tags.position(Base.PhotometricInterpretation)
+            content = b"".join((content[:position], b"\0\1", content[position + 2 :]))
+        image = super()._open(content, plugin)
+        image.seek(self._frame)  # pages differ in size, and seeking decodes nothing
+        return image
+
+    def _read_metadata(self, content: bytes) -> None:
+        self.exif, self.profile = find_exif(io.BytesIO(content)), self._image.info.get("icc_profile")
+
+    def _load(self, reduction: float) -> Loaded:
+        self._image.load()
+        self.size = self._image.size
+        if self._is_relabeled and not self._frame:
+            self._image.tag_v2[Base.PhotometricInterpretation] = WHITE_IS_ZERO  # type: ignore[attr-defined]
+        return Loaded(self._image)
+
+
+class HeifReader(PillowReader):
+    """A picture in a HEIC file. Frame 0 is the primary one."""
+
+    def _open(self, content: bytes, plugin: Plugin) -> Image.Image:
+        image = super()._open(content, plugin)
+        if self._frame:
+            self._frame -= self._frame <= image.tell()
+            image.seek(self._frame)
+        return image
+
+    def _load(self, reduction: float) -> Loaded:
+        (width, height), factor = self.size, shrink_factor(reduction)
+        # A large enough embedded thumbnail is much quicker to decode.
+        is_thumbnail = factor > 1 and self._image.draft(None, (width // factor or 1, height // factor or 1))
+        self._image.load()
+        if not is_thumbnail:
+            self.size = self._image.size  # decoding may correct it
+        return Loaded(self._image, self.size[0] / self._image.width)
+
+
+def open_heif(file: BinaryIO) -> Image.Image:
+    """Open a HEIC file, without registering the plugin with the host program's Pillow."""
+    image: Image.Image = import_extra("pillow_heif", "heic", "Reading HEIC").HeifImageFile(file)
+    return image
+
+
+def open_icon(file: BinaryIO) -> Image.Image:
+    """Open the largest picture of an ICO file, which Pillow's plugin would decode before its size could be checked."""
+    from PIL import IcoImagePlugin
+
+    icons = IcoImagePlugin.IcoFile(file)
+    if not icons.entry:
+        raise ImageError("the icon file has no pictures")
+    checked_size(*icons.frame(0).size)
+    file.seek(0)
+    return IcoImagePlugin.IcoImageFile(file)
+
+
+def _as_bytes(value: object) -> bytes:
+    return value if isinstance(value, bytes) else b""
