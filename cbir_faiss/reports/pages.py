@@ -1,20 +1,19 @@
-"""HTML reports. Each is one file with its pictures inside, and no script."""
+"""Reports of searches and evaluations. Each is one HTML file with its pictures inside, and no script."""
 
-from base64 import b64encode
 from collections.abc import Mapping, Sequence
-from functools import partial
-from typing import TYPE_CHECKING, Any, NamedTuple
+from functools import cache, partial
+from typing import TYPE_CHECKING, NamedTuple
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
 from PIL import Image
 
 from cbir_faiss.descriptors.palette import parse_palette
-from cbir_faiss.errors import ImageError, UnknownIdError
 from cbir_faiss.images.decode import ImageSource, decode
 from cbir_faiss.images.thumbnails import THUMBNAIL_SIZE, encode
 from cbir_faiss.index import Index
 from cbir_faiss.models import Query
 from cbir_faiss.ranking.results import Hits
+from cbir_faiss.reports.rendering import data_url, render, stored_picture
+from cbir_faiss.reports.settings import describe_settings
 
 if TYPE_CHECKING:
     from cbir_faiss.evaluation import Evaluation
@@ -30,56 +29,55 @@ class Section(NamedTuple):
 
 
 def contact_sheet(index: Index, sections: Sequence[Section]) -> bytes:
-    return _render(
-        "hits.html", thumbnail=partial(_thumbnail, index), sections=[(each, _example(index, each)) for each in sections]
-    )
+    """Return a page that shows each search: what it asked for, its settings, and its hits.
+
+    Args:
+        index: The index that was searched, for the thumbnails. A hit that has none is shown without.
+        sections: The searches, in order.
+
+    Raises:
+        ImageError: If a section's own image can no longer be read.
+    """
+    searches = [
+        (section, _example(index, section), describe_settings(section.query, section.hits.weights))
+        for section in sections
+    ]
+    return render("hits.html", searches=searches, thumbnail=cache(partial(stored_picture, index.thumbnail)))
 
 
 def duplicates_page(index: Index, groups: Sequence[Sequence[str]]) -> bytes:
-    return _render(
+    return render(
         "duplicates.html",
-        thumbnail=partial(_thumbnail, index),
+        thumbnail=partial(stored_picture, index.thumbnail),
         groups=[[(id, index.metadata(id)) for id in group] for group in groups],
     )
 
 
 def evaluation_page(rankings: "Mapping[str, Evaluation]") -> bytes:
+    """Return a page that compares rankings, by their titles: a table of scores, and precision-recall curves.
+
+    The curves are drawn overall, and for each class that every ranking was scored on.
+    """
     names = sorted(set.intersection(*(set(each.classes) for each in rankings.values())))
     classes = {name: [each.classes[name] for each in rankings.values()] for name in names}
     unseen = any(each.unseen_precision != each.precision for each in rankings.values())
-    return _render("evaluation.html", rankings=rankings, classes=classes, unseen=unseen)
-
-
-def _render(template: str, **values: Any) -> bytes:
-    environment = Environment(
-        loader=PackageLoader(__package__),
-        autoescape=True,
-        undefined=StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    return environment.get_template(template).render(values).encode(errors="replace")
-
-
-def _thumbnail(index: Index, id: str) -> str | None:
-    try:
-        return _data_url(index.thumbnail(id))
-    except (ImageError, UnknownIdError):
-        return None
+    return render("evaluation.html", rankings=rankings, classes=classes, unseen=unseen)
 
 
 def _example(index: Index, section: Section) -> str | None:
+    """Return a picture of what a search started from, if it has one."""
     query = section.query
     if section.image is not None:
-        return _data_url(encode(decode(section.image, THUMBNAIL_SIZE, query.box).image, "JPEG", quality=85))
-    if query.palette is None:
-        return _thumbnail(index, query.relevant[0] if query.id is None else query.id)
+        return data_url(encode(decode(section.image, THUMBNAIL_SIZE, query.box).image, "JPEG", quality=85))
+    if query.palette is not None:
+        return data_url(encode(_swatch(query.palette), "JPEG", quality=95))
+    id = next(iter(query.relevant), None) if query.id is None else query.id
+    return None if id is None else stored_picture(index.thumbnail, id)
+
+
+def _swatch(palette: str) -> Image.Image:
     swatch, left = Image.new("RGB", (256, 192)), 0.0
-    for color, share in parse_palette(query.palette):
+    for color, share in parse_palette(palette):
         swatch.paste(color, (round(left), 0, *swatch.size))
         left += swatch.width * share
-    return _data_url(encode(swatch, "JPEG", quality=95))
-
-
-def _data_url(jpeg: bytes) -> str:
-    return f"data:image/jpeg;base64,{b64encode(jpeg).decode()}"
+    return swatch
