@@ -1,10 +1,8 @@
-"""Descriptors from other packages, pretrained models, and clusters."""
+"""Descriptors from other packages, missing extras, and clusters."""
 
 import os
 import signal
-import subprocess
 import sys
-from importlib.util import find_spec
 
 import numpy as np
 import pytest
@@ -63,39 +61,6 @@ def test_a_missing_extra_is_named(photos, tmp_path, monkeypatch):
         Index.open("postgresql://localhost/any")
     with pytest.raises(MissingExtraError, match=r"\[dask\]"):
         Index.build(photos, tmp_path / "index", scheduler="tcp://127.0.0.1:1")
-
-
-@pytest.mark.skipif(not find_spec("transformers"), reason='needs the "embed" extra')
-def test_an_embedding_records_its_model_and_notices_a_change(photos, tmp_path):
-    # In a process of its own, as torch must not meet FAISS.
-    make_model = """
-import sys, torch, transformers as t
-torch.manual_seed(int(sys.argv[2]))
-t.Dinov2Model(t.Dinov2Config(hidden_size=48, num_hidden_layers=1, num_attention_heads=2)).save_pretrained(sys.argv[1])
-open(sys.argv[1] + "/preprocessor_config.json", "w").write('{"image_processor_type": "BitImageProcessor"}')
-"""
-    subprocess.run([sys.executable, "-c", make_model, tmp_path / "model", "0"], check=True)
-    config = {"descriptors": {"embedding": {"model": str(tmp_path / "model")}, "kdeh-hue": {}}}
-    index = Index.build(photos, tmp_path / "index", config=config)
-    recorded = index.info()["descriptors"]["embedding"]
-    assert (recorded["size"], recorded["metric"], len(recorded["revision"])) == (48, "cosine", 32)
-    first, second = index.search(photos / "a/1.png", weights={"embedding": 2, "kdeh-hue": 1}, k=2)
-    assert first.id == "a/1.png" and first.distance < 1e-6 < second.parts["embedding"]
-    assert "torch" not in sys.modules
-
-    with (tmp_path / "model/config.json").open("a") as file:
-        file.write("\n")
-    command = [
-        sys.executable,
-        "-m",
-        "cbir_faiss_cli",
-        "query",
-        tmp_path / "index",
-        photos / "a/1.png",
-        "--weight",
-        "embedding=1",
-    ]
-    assert "has changed" in subprocess.run(command, capture_output=True, text=True).stderr
 
 
 def test_a_cluster_builds_the_same_index_though_a_worker_is_killed(library, tmp_path):

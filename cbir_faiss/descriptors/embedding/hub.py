@@ -11,7 +11,7 @@ from huggingface_hub.constants import HF_HUB_CACHE
 from huggingface_hub.errors import HFValidationError, LocalEntryNotFoundError
 from huggingface_hub.utils.tqdm import disable_progress_bars
 
-from cbir_faiss.errors import InputError
+from cbir_faiss.errors import InputError, quoted
 
 # Settings, weights and vocabularies: no code, no pickles, and none of the copies that subfolders hold.
 WANTED = ["*.json", "model.safetensors", "model-*.safetensors", "*.model", "*.txt"]
@@ -35,7 +35,7 @@ def _cached(model: str, revision: str | None) -> Path | None:
     try:
         return Path(_snapshot(model, revision, local_files_only=True))
     except HFValidationError:
-        raise InputError(f'the model "{model}" is neither a folder nor a name on the Hugging Face Hub.') from None
+        raise InputError(f"the model {quoted(model)} is neither a folder nor a name on the Hugging Face Hub.") from None
     except LocalEntryNotFoundError:
         return None
 
@@ -62,6 +62,6 @@ def _explained(model: str) -> Iterator[None]:
     except Exception as error:  # the client raises many types
         cause = str(error.__cause__ or error).strip().partition("\n")[0].rstrip(".")
         raise InputError(
-            f'can\'t download the model "{model}" ({cause}). Check its name and your connection, '
+            f"can't download the model {quoted(model)} ({cause}). Check its name and your connection, "
             f"or copy it into {HF_HUB_CACHE} from a machine that has it."
         ) from None

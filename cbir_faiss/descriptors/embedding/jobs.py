@@ -10,7 +10,7 @@ from PIL import Image
 
 from cbir_faiss.descriptors.base import Vector
 from cbir_faiss.descriptors.embedding.checkpoint import Checkpoint, locate
-from cbir_faiss.errors import CbirError, InputError
+from cbir_faiss.errors import CbirError, InputError, quoted
 
 if TYPE_CHECKING:
     from cbir_faiss.descriptors.embedding.transformers_model import TransformersModel
@@ -40,11 +40,11 @@ def examine(library: Library, checkpoint: Checkpoint, input_size: int | None) ->
     try:
         first, second = (_unit(network.embed(noise))[0] for network in networks)
     except Exception as error:
-        raise _failure(f'the model "{checkpoint.model}" fails on a picture of {side} × {side}', error) from None
+        raise _failure(f"the model {quoted(checkpoint.model)} fails on a picture of {side} × {side}", error) from None
     if not np.linalg.norm(first - second) < REPEATABLE:
         raise InputError(
-            f'the model "{checkpoint.model}" is not repeatable: it gives one picture a different vector each time, '
-            "so no search could find it. Choose another model."
+            f"the model {quoted(checkpoint.model)} is not repeatable: it gives one picture a different vector "
+            "each time, so no search could find it. Choose another model."
         )
     return side, len(first)
 
@@ -87,7 +87,7 @@ def _load(library: Library, checkpoint: Checkpoint) -> Network:
     except CbirError:
         raise
     except Exception as error:  # loaders raise many types
-        raise _failure(f'can\'t load the model "{checkpoint.model}"', error) from None
+        raise _failure(f"can't load the model {quoted(checkpoint.model)}", error) from None
 
 
 def _failure(what: str, error: Exception) -> InputError:
