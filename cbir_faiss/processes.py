@@ -12,25 +12,34 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from concurrent.futures import Executor
 
-ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"), "1")
+ONE_THREAD = dict.fromkeys(
+    ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "OPENCV_FOR_THREADS_NUM", "VECLIB_MAXIMUM_THREADS"), "1"
+)
 
 
 def usable_cores() -> int:
+    """Return how many cores this process may use, given its affinity and its container's quota."""
     from loky import cpu_count
 
-    return int(cpu_count())  # it heeds affinity and a container's quota
+    return int(cpu_count())
 
 
 def can_start_pool() -> bool:
-    """A daemon, such as a Dask or Celery worker, may have no children."""
+    """Return whether this process may have children. A daemon, such as a Dask or Celery worker, may not."""
     from multiprocessing import current_process
 
     return not current_process().daemon
 
 
 def start_pool(workers: int, environment: dict[str, str], modules: Sequence[str] = ()) -> "Executor":
-    """Each worker imports `modules` first."""
-    # Loky, as a fork hangs after any use of OpenMP, and a plain spawn runs the caller's script again.
+    """Start a pool of worker processes.
+
+    Args:
+        workers: How many.
+        environment: Variables to set in them before anything is imported.
+        modules: What each imports before its first task.
+    """
+    # The standard pools won't do: a fork hangs after any use of OpenMP, and a spawn runs the caller's script again.
     from loky import ProcessPoolExecutor
 
     pool: Executor = ProcessPoolExecutor(workers, initializer=_start, initargs=(os.getpid(), modules), env=environment)
@@ -43,14 +52,14 @@ def kill_pool(pool: "Executor") -> None:
 
 
 def _start(parent: int, modules: Sequence[str]) -> None:
-    _follow(parent)
-    gc.set_threshold(10_000)  # imports make many objects and no garbage
+    _exit_with(parent)
+    gc.set_threshold(10_000)  # imports make many objects but no garbage, so collect less often
     for name in modules:
         import_module(name)
-    gc.freeze()  # or loky would search them all for cycles, each second
+    gc.freeze()  # loky collects garbage every second, and need not search the modules each time
 
 
-def _follow(parent: int) -> None:
+def _exit_with(parent: int) -> None:
     """Leave Ctrl-C to the parent, and exit if it is killed."""
 
     def watch() -> None:
