@@ -75,7 +75,7 @@ class Answers:
     def _answer_if_cheap(self, searches: list[Search]) -> list[Answer | CbirError | Lane]:
         """Answer the cached and the cheap searches on one snapshot, and return the lane for each of the others."""
         with self._index.snapshot() as snapshot:
-            commit = commit_of(snapshot)
+            commit = snapshot.commit
             if commit != self._latest_commit:
                 self._latest_commit = commit
                 self._cache.clear()
@@ -96,7 +96,7 @@ class Answers:
         try:
             image = search.query.image_bytes(search.upload)
             with self._index.snapshot() as snapshot:
-                return self._encode(commit_of(snapshot), search, answer(snapshot, search.query, image))
+                return self._encode(snapshot.commit, search, answer(snapshot, search.query, image))
         except (InputError, ImageError) as error:
             return error
 
@@ -115,7 +115,3 @@ class Answers:
         if search.cache_key and len(encoded.json) <= LONGEST_ANSWER:
             self._cache[commit, search.cache_key] = encoded
         return encoded
-
-
-def commit_of(snapshot: Snapshot) -> str:
-    return repr(snapshot.version).encode().hex()

@@ -1,19 +1,18 @@
 """The ASGI application around one open index."""
 
 from collections.abc import AsyncIterator, Iterable
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 from fastapi import FastAPI
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import FileResponse
 from fastapi.staticfiles import StaticFiles
 from starlette.routing import Mount, Route
 
-from cbir_faiss.errors import CbirError, InputError
+from cbir_faiss.errors import CbirError
 from cbir_faiss.index import Index
 from cbir_faiss.service.access import Access
 from cbir_faiss.service.guard import Guard
@@ -66,7 +65,6 @@ def create_app(
 
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
-        await lanes.costly.run(_warm_up, index)
         yield
         lanes.close()
 
@@ -94,13 +92,3 @@ def create_app(
         app.add_middleware(Prefix, prefix=prefix, route_paths=paths)
     app.add_middleware(Finish, metrics=metrics, log_requests=log_requests)
     return app
-
-
-def _warm_up(index: Index) -> None:
-    """Load the FAISS indexes, the descriptors' code and any models, so that no request has to."""
-    noise = np.random.default_rng(0).integers(0, 256, (64, 96, 3), np.uint8)
-    with suppress(InputError):
-        index.extract(noise)
-    for preset in index.info()["presets"]:
-        with suppress(InputError):
-            index.search_many(ids=index.ids(limit=1), preset=preset)

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from starlette.responses import JSONResponse, RedirectResponse
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from cbir_faiss.errors import InputError
+from cbir_faiss.errors import InputError, quoted
 
 ROUTES_WITH_IDS = ("images", "thumbnails")
 
@@ -15,7 +15,7 @@ def clean_prefix(prefix: str) -> str:
     """Return a prefix with one leading slash and no trailing one, or "" for none."""
     steps = [step for step in prefix.split("/") if step]
     if not all(re.fullmatch(r"[\w~-][\w.~-]*", step) for step in steps):
-        raise InputError(f'the root path must be a URL\'s path, such as /photos, not "{prefix}".')
+        raise InputError(f"the root path must be a URL's path, such as /photos, not {quoted(prefix)}.")
     return "".join(f"/{step}" for step in steps)
 
 

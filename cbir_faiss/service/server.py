@@ -8,13 +8,14 @@ import signal
 import sys
 import threading
 from collections.abc import Sequence
+from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import uvicorn
-from uvicorn.config import LOGGING_CONFIG
+from uvicorn.config import LOGGING_CONFIG, STARTUP_FAILURE
 
-from cbir_faiss.errors import InputError
+from cbir_faiss.errors import CbirError, InputError
 from cbir_faiss.index import Index
 from cbir_faiss.processes import ONE_THREAD
 from cbir_faiss.service.access import is_loopback
@@ -26,7 +27,8 @@ if TYPE_CHECKING:
     from fastapi import FastAPI
 
 TOKEN = "CBIR_FAISS_TOKEN"
-SETTINGS = "CBIR_FAISS_SERVICE_SETTINGS"  # the environment is the only way to pass them to uvicorn's workers
+# The environment is the only way to pass anything to uvicorn's workers.
+SETTINGS, FAILURE_FILE = "CBIR_FAISS_SERVICE_SETTINGS", "CBIR_FAISS_SERVICE_FAILURE_FILE"
 SHUTDOWN_SECONDS = 15
 
 
@@ -43,56 +45,72 @@ class Settings(NamedTuple):
 
 
 def run(settings: Settings) -> None:
-    """Serve until the process is told to stop. Raise a CbirError at once if the settings or the index are bad."""
+    """Serve until the process is told to stop. Raise a CbirError if the service can't start."""
     if not is_loopback(settings.host) and not _token():
         place = settings.host or "every address"
         raise InputError(f"serving on {place} would show the index to other machines. Set {TOKEN} first.")
-    with TemporaryDirectory() as metrics_folder:
-        os.environ.update({SETTINGS: json.dumps(settings)} | ONE_THREAD)
+    # Checked here, so that a mistake is reported before any worker starts.
+    clean_prefix(settings.root_path)
+    Index.open(settings.location).close()
+    with TemporaryDirectory() as folder:
+        failure = Path(folder, "failure.txt")
+        os.environ.update({SETTINGS: json.dumps(settings), FAILURE_FILE: str(failure)} | ONE_THREAD)
         if settings.workers > 1:
-            os.environ.setdefault("PROMETHEUS_MULTIPROC_DIR", metrics_folder)
-        # Checked here, so that a mistake gets one line and not a traceback from each worker.
-        clean_prefix(settings.root_path)
-        Index.open(settings.location).close()
+            os.environ.setdefault("PROMETHEUS_MULTIPROC_DIR", folder)
         # After a clean stop, uvicorn raises the signal again. Exiting by an exception removes the folder.
         signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
-        uvicorn.run(
-            f"{__name__}:start_worker",
-            factory=True,
-            host=settings.host,
-            port=settings.port,
-            workers=settings.workers,
-            http=Connection,
-            ws="none",
-            log_config=_log_config(),
-            access_log=False,
-            proxy_headers=False,
-            server_header=False,
-            timeout_graceful_shutdown=SHUTDOWN_SECONDS,
-        )
+        try:
+            _run_uvicorn(settings)
+        finally:
+            if failure.exists():  # uvicorn's parent process wouldn't tell that from a clean stop
+                raise CbirError(failure.read_text("utf-8"))
+
+
+def _run_uvicorn(settings: Settings) -> None:
+    uvicorn.run(
+        f"{__name__}:start_worker",
+        factory=True,
+        host=settings.host,
+        port=settings.port,
+        workers=settings.workers,
+        http=Connection,
+        ws="none",
+        log_config=_log_config(),
+        access_log=False,
+        proxy_headers=False,
+        server_header=False,
+        timeout_graceful_shutdown=SHUTDOWN_SECONDS,
+    )
 
 
 def start_worker() -> "FastAPI":
-    """Set up this process, and return its application. Uvicorn calls this in each worker."""
+    """Set up this process, and return its application, warm. Uvicorn calls this in each worker."""
     # Imported late: Prometheus reads its environment variable on import, and a parent of workers needs none of this.
     from threadpoolctl import threadpool_limits
 
     from cbir_faiss.service.app import create_app
+    from cbir_faiss.service.warming import warm_up
 
     settings = Settings(*json.loads(os.environ[SETTINGS]))
     if settings.workers > 1:
         threading.Thread(target=_stop_with_parent, daemon=True).start()
     threadpool_limits(1)  # the parallel work is between requests, not within one
     tune_allocator()
+    try:
+        index = Index.open(settings.location)
+        warm_up(index)
+    except CbirError as error:
+        Path(os.environ[FAILURE_FILE]).write_text(str(error), "utf-8", "replace")
+        sys.exit(STARTUP_FAILURE)
     app = create_app(
-        Index.open(settings.location),
+        index,
         token=_token(),
         public=not is_loopback(settings.host),
         allowed_hosts=settings.allowed_hosts,
         root_path=settings.root_path,
         log_requests=settings.log_requests,
     )
-    gc.freeze()  # or each full collection would hold requests up while it walks all that was imported
+    gc.freeze()  # or each full collection would hold requests up while it walks all that has been loaded
     return app
 
 

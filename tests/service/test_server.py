@@ -14,6 +14,7 @@ from cbir_faiss import Index, InputError
 from cbir_faiss.service import limits, server
 from cbir_faiss.service.app import create_app
 from cbir_faiss.service.connections import Connection
+from cbir_faiss.vectors.spec import Spec
 from tests.support import SMALL, picture, save
 
 HEALTH = b"GET /healthz HTTP/1.1\r\nHost: localhost\r\n\r\n"
@@ -78,6 +79,19 @@ def test_any_address_but_loopback_needs_a_token_to_start(empty, monkeypatch):
     monkeypatch.setattr(server.uvicorn, "run", lambda *_, **__: pytest.fail("it started"))
     with pytest.raises(InputError, match="CBIR_FAISS_TOKEN"):
         server.run(server.Settings(str(empty.store.folder), "0.0.0.0", 0))
+
+
+@pytest.mark.parametrize("workers", ["1"])
+def test_a_model_that_cannot_load_stops_the_service_with_one_line(empty, tmp_path, workers):
+    with empty.store.writing() as writer:
+        model = Spec(type="embedding", size=8, metric="cosine", options={"model": str(tmp_path / "gone")})
+        writer.set_specs(writer.row_format.specs | {"embedding": model})
+    command = [sys.executable, "-m", "cbir_faiss_cli", "serve", empty.store.folder, "--port", "0", "--workers", workers]
+    result = subprocess.run(command, capture_output=True, text=True, timeout=60)
+    assert result.returncode == 1
+    assert result.stderr.splitlines()[-1].startswith("Error: ")
+    assert "Traceback" not in result.stderr
+    assert "startup complete" not in result.stderr
 
 
 def test_workers_stop_when_their_parent_is_killed(empty, tmp_path, serve):
