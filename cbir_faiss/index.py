@@ -11,7 +11,7 @@ from cbir_faiss.backends.folder.store import Store
 from cbir_faiss.backends.interface import Backend
 from cbir_faiss.errors import InputError, StorageError, import_extra
 from cbir_faiss.ingest.report import BuildReport
-from cbir_faiss.models import Metadata, Preset, Ranking, check_name, parse
+from cbir_faiss.models import Id, Metadata, Preset, Ranking, as_id, check_name, parse
 from cbir_faiss.ranking.plan import BUILT_IN_PRESETS, make_plan
 from cbir_faiss.reader import IndexReader, Location, as_list
 
@@ -52,14 +52,19 @@ class Index(IndexReader):
 
     @classmethod
     def create(
-        cls, path: Location, *, descriptors: Sequence[str] | None = None, config: ConfigSource | None = None
+        cls,
+        path: Location,
+        *,
+        descriptors: Sequence[str] | None = None,
+        also: Sequence[str] | None = None,
+        config: ConfigSource | None = None,
     ) -> Self:
         """Make an empty index, for `add` to fill."""
-        from cbir_faiss.ingest.config import choose_specs
+        from cbir_faiss.ingest.config import Choice
 
         if Store.exists(_folder(path)):
             raise StorageError(f"there is already an index at {os.fspath(path)}. Use Index.open.")
-        return cls(Store.create(path, choose_specs({}, descriptors, config)))
+        return cls(Store.create(path, Choice(descriptors, also, config).specs({})))
 
     @classmethod
     def build(
@@ -68,6 +73,7 @@ class Index(IndexReader):
         path: Location,
         *,
         descriptors: Sequence[str] | None = None,
+        also: Sequence[str] | None = None,
         config: ConfigSource | None = None,
         metadata: MetadataSource | None = None,
         prefix: str = "",
@@ -82,12 +88,12 @@ class Index(IndexReader):
         folder that lacks most of the indexed images. `scheduler` is a Dask scheduler's address.
         """
         from cbir_faiss.ingest.build import build
+        from cbir_faiss.ingest.config import Choice
 
         report = build(
             folder,
             _folder(path),
-            descriptors=descriptors,
-            config=config,
+            choice=Choice(descriptors, also, config),
             metadata=metadata,
             prefix=prefix,
             force=force,
@@ -135,6 +141,25 @@ class Index(IndexReader):
 
         with self.store.writing() as writer:
             add_vectors(writer, name, vectors, self.ids() if ids is None else as_list(ids), metric)
+
+    def update_metadata(self, id: Id, changes: Metadata) -> Metadata:
+        """Merge `changes` into an image's metadata, and return all of it. None clears a key."""
+        [merged] = self.update_metadata_many({id: changes}).values()
+        return merged
+
+    def update_metadata_many(self, changes: Mapping[Any, Metadata]) -> dict[str, Metadata]:
+        """Do `update_metadata` for many ids, in one commit."""
+        from cbir_faiss.ingest.metadata import merge, to_json
+
+        merged = {}
+        with self.store.writing() as writer:
+            for id, row in changes.items():
+                entry = writer.get(writer.require(as_id(id)))
+                to_json(entry.record.id, row)
+                record = entry.record._replace(given=merge(entry.record.id, entry.record.given, row))
+                writer.set_metadata(entry._replace(record=record))
+                merged[as_id(id)] = record.metadata()
+        return merged
 
     def remove(self, id: str) -> None:
         """Remove an image from the index. Its file is left alone."""

@@ -91,7 +91,7 @@ def fill_added(writer: Writer, ids: Sequence[str]) -> int:
 
 
 def stored_size(png: bytes) -> int:
-    return max(decode(png, 16)[1:])
+    return max((decoded := decode(png, 16)).width, decoded.height)
 
 
 def add_vectors(

@@ -1,7 +1,6 @@
 """The steps of a build. Everything that can be refused is checked before anything is written."""
 
 import os
-from collections.abc import Sequence
 from contextlib import closing
 from pathlib import Path
 
@@ -9,7 +8,7 @@ from cbir_faiss.backends.folder.store import Store
 from cbir_faiss.errors import InputError
 from cbir_faiss.images.walk import walk
 from cbir_faiss.ingest.additions import check_id
-from cbir_faiss.ingest.config import ConfigSource, choose_specs
+from cbir_faiss.ingest.config import Choice
 from cbir_faiss.ingest.metadata import MetadataSource, read_metadata
 from cbir_faiss.ingest.refresh import Progress, Refresh
 from cbir_faiss.ingest.report import BuildReport
@@ -19,8 +18,7 @@ def build(
     folder: str | os.PathLike[str],
     path: str | os.PathLike[str],
     *,
-    descriptors: Sequence[str] | None,
-    config: ConfigSource | None,
+    choice: Choice,
     metadata: MetadataSource | None,
     prefix: str,
     force: bool,
@@ -37,10 +35,10 @@ def build(
         raise InputError(f"the index can't go in {root} itself, which holds the photos. Give it its own folder.")
     rows = {} if metadata is None else read_metadata(metadata)
     listing = walk(root)
-    store = Store(path) if Store.exists(Path(path)) else Store.create(path, choose_specs({}, descriptors, config))
+    store = Store(path) if Store.exists(Path(path)) else Store.create(path, choice.specs({}))
     with closing(store):
         with store.writing() as writer:
-            specs = choose_specs(writer.header.specs, descriptors, config)
+            specs = choice.specs(writer.header.specs)
             refresh = Refresh(writer, root, listing, prefix)
             if not force:
                 refresh.check_same_folder()

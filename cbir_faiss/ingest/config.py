@@ -4,7 +4,7 @@ import os
 import tomllib
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 from cbir_faiss.descriptors.presets import WEIGHTS
 from cbir_faiss.errors import InputError
@@ -14,28 +14,44 @@ from cbir_faiss.vectors.spec import Spec
 ConfigSource: TypeAlias = str | os.PathLike[str] | Mapping[str, Any] | Config
 
 
-def choose_specs(held: Mapping[str, Spec], names: Sequence[str] | None, config: ConfigSource | None) -> dict[str, Spec]:
-    """Return what the index should hold. `names` add to what it has; a config lists it all."""
-    if names is not None and config is not None:
-        raise InputError("give descriptors or a config, not both: a config lists all that the index holds.")
-    if config is not None:
-        # Supplied vectors can't be made again, so no config drops them.
+class Choice(NamedTuple):
+    """The descriptors that a caller asks for."""
+
+    descriptors: Sequence[str] | None = None
+    """Those of a new index, in place of the defaults. An existing index gains them."""
+    also: Sequence[str] | None = None
+    """Added to the defaults, to `descriptors`, or to what the index has."""
+    config: ConfigSource | None = None
+    """Lists all that the index holds."""
+
+    def specs(self, held: Mapping[str, Spec]) -> dict[str, Spec]:
+        """Return the descriptors that an index should have, given those that it holds now."""
+        if self.config is None:
+            return in_row_order(self._by_name(held))
+        if self.descriptors is not None or self.also:
+            raise InputError("give descriptors' names or a config, not both: a config lists all that the index holds.")
+        # Supplied vectors can't be computed again, so no config drops them.
         supplied = {name: spec for name, spec in held.items() if spec.supplied}
-        specs = _configured(config)
+        specs = _configured(self.config)
         if clash := sorted(specs.keys() & supplied):
             raise InputError(f'"{clash[0]}" names vectors that were added to this index. Choose another name.')
         return in_row_order(specs | supplied)
-    if isinstance(names, str):
-        names = [names]
-    if names is None and not held:
-        from cbir_faiss.descriptors.registry import DEFAULT_BUILD
 
-        names = DEFAULT_BUILD
-    specs = {name: Spec.of(spec.type, spec.options) if spec.outdated else spec for name, spec in held.items()}
-    specs |= {name: Spec.of(name, {}, f"{name}: ") for name in names or () if name not in held}
-    if not specs:
-        raise InputError("an index needs at least one descriptor.")
-    return in_row_order(specs)
+    def _by_name(self, held: Mapping[str, Spec]) -> dict[str, Spec]:
+        names = _names(self.descriptors)
+        if self.descriptors is None and not held:
+            from cbir_faiss.descriptors.registry import DEFAULT_BUILD
+
+            names = list(DEFAULT_BUILD)
+        specs = {name: Spec.of(spec.type, spec.options) if spec.outdated else spec for name, spec in held.items()}
+        specs |= {name: Spec.of(name, {}, f"{name}: ") for name in names + _names(self.also) if name not in held}
+        if not specs:
+            raise InputError("an index needs at least one descriptor.")
+        return specs
+
+
+def _names(names: Sequence[str] | None) -> list[str]:
+    return [names] if isinstance(names, str) else list(names or ())
 
 
 def in_row_order(specs: Mapping[str, Spec]) -> dict[str, Spec]:

@@ -85,7 +85,7 @@ class Refresh:
         self._update_metadata()
         writer.commit()
 
-        lacking = writer.lacking(computed(writer.row_format))
+        lacking = {id for name in computed(writer.row_format) for id in writer.lacking(name)}
         fresh = set(self._changes.fresh)
         stale = sorted(lacking.intersection(self._found) - fresh)
         report.unchanged = len((self._found.keys() - fresh - lacking) - self._changes.renamed.keys())
@@ -103,7 +103,7 @@ class Refresh:
         """Apply the changes that need no decoding."""
         writer, changes = self._writer, self._changes
         for id in changes.touched:
-            writer.restamp(id, self._found[id].stamp)
+            writer.set_file(id, self._file(id, self._known[id].digest))
         writer.rename({old: (new, self._file(new, self._known[old].digest)) for new, old in changes.renamed.items()})
         for id in changes.gone:
             writer.delete(id)
@@ -111,7 +111,7 @@ class Refresh:
 
     def _update_metadata(self) -> None:
         for id, row in self._rows.items():
-            record = self._writer.record(id)
+            record = self._writer.get(id).record if self._writer.has(id) else None
             if record and (given := metadata.merge(id, record.given, row)) != record.given:
                 self._writer.put(self._writer.get(id)._replace(record=record._replace(given=given)))
                 self.report.metadata_changed += 1
@@ -160,7 +160,7 @@ class Refresh:
 
     def _store(self, id: str, names: tuple[str, ...], done: Done) -> None:
         writer, found = self._writer, self._found[id]
-        earlier = writer.record(id)
+        earlier = writer.get(id).record if writer.has(id) else None
         gaps = frozenset(writer.row_format.specs).difference(names)
         if earlier and gaps and isinstance((entry := writer.get(id)).origin, File):
             # The other descriptors still hold, if these are the bytes that they came from.

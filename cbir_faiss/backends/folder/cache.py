@@ -31,7 +31,9 @@ class SnapshotCache:
         ):
             earlier = None
         self.row_format: RowFormat = earlier.row_format if earlier else RowFormat(header.specs)
-        self.records: Cache[int, Record] = earlier.records if earlier else Cache(100_000)
+        self.records: Cache[int, Record] = (
+            earlier.records if earlier and earlier.header.edits == header.edits else Cache(100_000)
+        )
         """Records whose rows have passed their checksums."""
         self.memo: dict[object, Any] = {}
         self.selections: Cache[str, FolderSelection] = Cache(16)

@@ -8,32 +8,17 @@ from pathlib import Path
 
 import numpy as np
 
-from cbir_faiss.backends.filters import TABLES
 from cbir_faiss.backends.folder.entry import digest
 from cbir_faiss.backends.folder.header import FolderHeader
+from cbir_faiss.backends.folder.schema import APPLICATION, FORMAT, SCHEMA
 from cbir_faiss.backends.header import fresh_name
 from cbir_faiss.errors import CbirError, DamagedIndexError, IndexBusyError, StorageError
 from cbir_faiss.vectors.arrays import Slots
 
 CATALOG = "catalog.sqlite"
-APPLICATION = int.from_bytes(b"cbir")
-FORMAT = 1
 WAIT_SECONDS = 10
 LONGEST_LOG = 2**19
 
-SCHEMA = f"""
-CREATE TABLE state (version BLOB NOT NULL, body TEXT NOT NULL);
-CREATE TABLE images (
-    slot INTEGER PRIMARY KEY, checksum INTEGER NOT NULL,
-    id TEXT NOT NULL UNIQUE, width INTEGER NOT NULL, height INTEGER NOT NULL, metadata TEXT NOT NULL,
-    prefix TEXT, path BLOB, size INTEGER, stamp TEXT, digest BLOB
-);
-CREATE TABLE copies (id TEXT PRIMARY KEY, thumbnail BLOB NOT NULL, working BLOB NOT NULL, digest BLOB NOT NULL);
-CREATE TABLE removed (position INTEGER PRIMARY KEY, slot INTEGER NOT NULL);
-{"".join(f"CREATE TABLE {table} (key, value, slot, PRIMARY KEY (key, value, slot)) WITHOUT ROWID;" for table in TABLES)}
-PRAGMA application_id = {APPLICATION};
-PRAGMA user_version = {FORMAT};
-"""
 RECORD = "images.id, width, height, metadata"
 FILE = "prefix, path, size, stamp, digest"
 

@@ -1,8 +1,8 @@
-"""Everything about a committed index but its images. One row of the catalog holds it."""
+"""Everything about a commit of an index but its images. One row of the catalog holds it."""
 
 import os
 from pathlib import Path
-from urllib.parse import unquote_to_bytes
+from urllib.parse import quote, unquote_to_bytes
 
 from pydantic import Field
 
@@ -11,11 +11,13 @@ from cbir_faiss.models import Model, Name
 
 
 class Folder(Model):
-    """Where a folder of photos was last seen. One path or the other survives a move."""
+    """Where an indexed folder was last seen. If it or the index is moved, one of the two paths may still hold."""
 
     absolute: str
     relative: str
-    """From the index. Both are percent-encoded, as a path need not be valid text."""
+    """From the index's own folder."""
+    exclude: list[str] = []
+    """The globs that builds pass over. Like the paths, they are stored through `encode_path`."""
 
 
 class AnnHeader(Stored):
@@ -31,20 +33,44 @@ class AnnHeader(Stored):
 
 
 class FolderHeader(Header):
+    """The header of an index in a folder."""
+
     folders: dict[str, Folder] = {}
     """By id prefix."""
     generation: Name = Field(default_factory=fresh_name)
-    """Names the rows file. Within a generation, a slot is written once and never reused."""
+    """Names the rows file. Within a generation, a slot's row is written once, and the slot is never reused."""
     slots: int = 0
+    edits: int = 0
+    """Counts the changes of metadata that kept an image's slot. Records cached under another count are stale."""
     ann: AnnHeader | None = Field(None, alias="derived")
+    dropped: int = 0
+    """How many removed images' rows compaction has dropped, in all. See `numbering`."""
+    preparing: Name | None = None
+    """Names the files that maintenance is making for a later commit."""
     commit: str = ""
+    ancestors: list[str] = []
+    """The last few commits before this one, which tell a later commit from a restored copy's."""
 
     def places(self, prefix: str, index: Path) -> list[Path]:
         """Return where the prefix's folder may be, for an index that now lies at `index`."""
         folder = self.folders.get(prefix)
-        quoted = [folder.relative, folder.absolute] if folder else []
-        return [Path(os.path.normpath(index / os.fsdecode(unquote_to_bytes(path)))) for path in quoted]
+        paths = [folder.relative, folder.absolute] if folder else []
+        return [Path(os.path.normpath(index / decode_path(path))) for path in paths]
+
+    def excluded(self, prefix: str) -> list[str]:
+        """Return the globs that builds of the prefix's folder pass over."""
+        return [decode_path(glob) for glob in self.folders[prefix].exclude] if prefix in self.folders else []
 
     @property
     def rows_file(self) -> str:
         return f"{self.generation}.rows"
+
+
+def encode_path(path: str) -> str:
+    """Percent-encode a path, which need not be valid text."""
+    return quote(os.fsencode(path))
+
+
+def decode_path(text: str) -> str:
+    """Undo `encode_path`."""
+    return os.fsdecode(unquote_to_bytes(text))

@@ -18,7 +18,8 @@ from cbir_faiss.backends.folder.header import FolderHeader
 from cbir_faiss.backends.folder.lock import HOLDER, LOCK, write_lock
 from cbir_faiss.backends.folder.maintenance import tidy
 from cbir_faiss.backends.folder.snapshot import FolderSnapshot
-from cbir_faiss.backends.folder.writer import OWN_FILE, Writer
+from cbir_faiss.backends.folder.transaction import OWN_FILE
+from cbir_faiss.backends.folder.writer import Writer
 from cbir_faiss.backends.pool import Pool
 from cbir_faiss.errors import DamagedIndexError, StorageError
 from cbir_faiss.vectors.spec import Spec

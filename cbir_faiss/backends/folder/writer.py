@@ -1,228 +1,181 @@
-"""Changes to an index.
+"""Reading and changing an index's entries, within a transaction."""
 
-Rows are appended and synced first; then one SQLite commit makes them count. So a crash leaves at worst
-some bytes that nothing refers to. A changed image always takes a new slot.
-"""
-
+import json
 import os
-import re
-import sqlite3
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
-from urllib.parse import quote
-
-import numpy as np
 
 from cbir_faiss.backends import filters
 from cbir_faiss.backends.folder import catalog
-from cbir_faiss.backends.folder.entry import Copy, Entry, File, checksum, digest
-from cbir_faiss.backends.folder.files import sync, sync_folder
-from cbir_faiss.backends.folder.header import Folder
+from cbir_faiss.backends.folder.entry import Copy, Entry, Facts, File, checksum, digest, to_json
+from cbir_faiss.backends.folder.header import Folder, encode_path
 from cbir_faiss.backends.folder.snapshot import altered, look_up, read_origin
-from cbir_faiss.backends.header import fresh_name
+from cbir_faiss.backends.folder.transaction import Transaction
 from cbir_faiss.backends.interface import Record
-from cbir_faiss.vectors.arrays import Rows
+from cbir_faiss.errors import UnknownIdError
+from cbir_faiss.text import spellings
 from cbir_faiss.vectors.rows import RowFormat
 from cbir_faiss.vectors.spec import Spec
 
-OWN_FILE = re.compile(r"([0-9a-f]{16})(\.rows|\.partial|-\w+\.faiss)")
-REWRITE_ROWS = 4096
+INSERT_IMAGE = f"""
+    INSERT INTO images (slot, checksum, id, width, height, metadata, {catalog.FILE}, facts, overridden)
+    VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)
+"""
 
 
-class Writer:
-    """Its owner holds the write lock. Nothing counts until `commit`."""
+class Writer(Transaction):
+    """Changes entries. Its methods take ids exactly as they are stored, which `find` returns."""
 
-    def __init__(self, folder: Path, connection: sqlite3.Connection) -> None:
-        self.folder, self._connection = folder, connection
-        connection.execute("BEGIN IMMEDIATE")
-        self.header = catalog.read_header(connection, folder)
-        self.row_format = RowFormat(self.header.specs)
-        self._committed = self.header.model_dump_json(), connection.total_changes
-        self._sweep()
-        self._open_rows()
+    # Reading
 
-    def _open_rows(self) -> None:
-        path, size = self.folder / self.header.rows_file, self.header.slots * self.row_format.width * 2
-        if size and (not path.exists() or path.stat().st_size < size):
-            raise catalog.damaged(self.folder, f"{path.name} is missing or cut off")
-        self._rows = path.open("r+b" if path.exists() else "w+b")
-        if self._rows.seek(0, os.SEEK_END) > size:
-            self._rows.truncate(size)  # what a writer that died had not committed
-        self._new_file = not size
+    def find(self, id: str) -> str | None:
+        """Return the stored id that `id` names, whichever way its accents are encoded, or None."""
+        return next(filter(self.has, spellings(id)), None)
 
-    def close(self) -> None:
-        with suppress(OSError):  # whatever is unwritten was never committed
-            self._rows.close()
+    def require(self, id: str) -> str:
+        """Do as `find` does, but raise UnknownIdError if no image has the id."""
+        if (stored := self.find(id)) is None:
+            raise UnknownIdError.of(id)
+        return stored
 
-    def commit(self) -> None:
-        if self._committed == (self.header.model_dump_json(), self._connection.total_changes):
-            return
-        sync(self._rows)
-        if self._new_file:
-            sync_folder(self.folder)
-            self._new_file = False
-        catalog.write_header(self._connection, self.header)
-        self._connection.execute("COMMIT")
-        self._connection.execute("BEGIN IMMEDIATE")
-        self._committed = self.header.model_dump_json(), self._connection.total_changes
-        self._sweep()
+    def has(self, id: str) -> bool:
+        """Tell whether an image has exactly this id."""
+        try:
+            return self.connection.execute("SELECT 1 FROM images WHERE id = ?", [id]).fetchone() is not None
+        except UnicodeEncodeError:  # it isn't valid text, so no image has it
+            return False
 
-    def _sweep(self) -> None:
-        """Delete our own files that the committed state doesn't name."""
-        current = {self.header.generation, self.header.ann and self.header.ann.name}
-        for path in self.folder.iterdir():
-            if (match := OWN_FILE.fullmatch(path.name)) and match[1] not in current:
-                with suppress(OSError):  # Windows refuses while a reader has it mapped
-                    path.unlink()
+    def get(self, id: str) -> Entry:
+        """Return an image's entry, or raise DamagedIndexError if it fails its checksum."""
+        columns = f"slot, checksum, stamp, digest, facts, overridden, {catalog.RECORD}"
+        slot, expected, stamp, content_digest, facts, overridden, *fields = look_up(self.connection, columns, id)
+        record, [row] = Record(*fields), self.read_rows(slot, 1)
+        if checksum(record, row) != expected:
+            raise altered(self.folder, id)
+        origin = read_origin(self.connection, self.folder, id)
+        if isinstance(origin, Copy):
+            origin = origin._replace(stamp=stamp, digest=content_digest)
+        try:
+            return Entry(record, row, origin, self._gaps(slot), read_facts(facts, overridden))
+        except ValueError:
+            raise altered(self.folder, id) from None
 
     def files(self, prefix: str) -> dict[str, File]:
         """Return the files that came from the prefix's folder, by id."""
-        listed = self._connection.execute(f"SELECT id, {catalog.FILE} FROM images WHERE prefix = ?", [prefix])
+        listed = self.connection.execute(f"SELECT id, {catalog.FILE} FROM images WHERE prefix = ?", [prefix])
         return {found[0]: File._make(found[1:]) for found in listed}
 
     def owners(self, prefix: str) -> dict[str, str | None]:
-        """Return, for every other id, the prefix that it came from, or None if it was added."""
-        return dict(self._connection.execute("SELECT id, prefix FROM images WHERE prefix IS NOT ?", [prefix]))
+        """Return, for each image from elsewhere, the prefix of its folder, or None if it was added on its own."""
+        return dict(self.connection.execute("SELECT id, prefix FROM images WHERE prefix IS NOT ?", [prefix]))
 
-    def record(self, id: str) -> Record | None:
-        found = self._connection.execute(f"SELECT {catalog.RECORD} FROM images WHERE id = ?", [id]).fetchone()
-        return Record._make(found) if found else None
+    def digests(self) -> Iterator[tuple[str, bytes]]:
+        """Yield the id of each image that came from a folder, with the digest of its file."""
+        yield from self.connection.execute("SELECT id, digest FROM images WHERE prefix IS NOT NULL")
 
-    def lacking(self, names: Iterable[str]) -> set[str]:
-        """Return the ids that lack any of the named descriptors."""
+    def lacking(self, name: str) -> set[str]:
+        """Return the ids that lack a descriptor."""
         select = "SELECT id FROM gaps JOIN images USING (slot) WHERE key = ?"
-        return {id for name in names for (id,) in self._connection.execute(select, [name])}
+        return {id for (id,) in self.connection.execute(select, [name])}
 
-    def get(self, id: str) -> Entry:
-        slot, expected, *fields = look_up(self._connection, f"slot, checksum, {catalog.RECORD}", id)
-        record, [row] = Record(*fields), self._read(slot, 1)
-        if checksum(record, row) != expected:
-            raise altered(self.folder, id)
-        return Entry(record, row, read_origin(self._connection, self.folder, id), self._gaps(slot))
-
-    def _read(self, slot: int, count: int) -> Rows:
-        self._rows.seek(slot * self.row_format.width * 2)
-        words = np.frombuffer(bytearray(self._rows.read(count * self.row_format.width * 2)), np.uint16)
-        return words.reshape(count, self.row_format.width)
+    def lacking_facts(self) -> set[str]:
+        """Return the ids whose files have not been read for their facts."""
+        return {id for (id,) in self.connection.execute("SELECT id FROM images WHERE facts IS NULL")}
 
     def _gaps(self, slot: int) -> frozenset[str]:
         select = "SELECT 1 FROM gaps WHERE key = ? AND value = '' AND slot = ?"
-        return frozenset(n for n in self.header.missing if self._connection.execute(select, [n, slot]).fetchone())
+        return frozenset(n for n in self.header.missing if self.connection.execute(select, [n, slot]).fetchone())
+
+    # Changing entries
 
     def put(self, entry: Entry) -> None:
-        """Add an entry, or replace the one with its id."""
-        record, row, origin, gaps = entry
-        if self.record(record.id):
+        """Add an entry, or replace the one with its id. Either way it takes a new slot."""
+        record, row, origin, gaps, facts = entry
+        if self.has(record.id):
             self.delete(record.id)
-        slot = self.header.slots
-        self._rows.seek(slot * row.nbytes)
-        self._rows.write(row.data)
-        file = origin if isinstance(origin, File) else (None,) * len(File._fields)
-        self._connection.execute(
-            "INSERT INTO images VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
-            (slot, checksum(record, row), *record, *file),
-        )
+        slot = self.append_row(row)
+        file = origin if isinstance(origin, File) else (None, None, None, origin.stamp, origin.digest)
+        self.connection.execute(INSERT_IMAGE, (slot, checksum(record, row), *record, *file, *_facts_columns(facts)))
         if isinstance(origin, Copy):
-            values = (record.id, *origin, digest(b"".join(origin)))
-            self._connection.execute("INSERT INTO copies VALUES (?, ?, ?, ?)", values)
-        for table, key, value in filters.attributes(record, gaps):
-            self._connection.execute(f"INSERT INTO {table} VALUES (?, ?, ?)", (key, value, slot))
-        self.header.slots += 1
+            values = (record.id, origin.thumbnail, origin.working, digest(origin.thumbnail + origin.working))
+            self.connection.execute("INSERT INTO copies VALUES (?, ?, ?, ?)", values)
+        self._add_attributes(slot, filters.attributes(record, gaps))
         self.header.total += 1
         if gaps:
             self.header.missing = dict(Counter(self.header.missing) + Counter(gaps))
 
+    def set_metadata(self, entry: Entry) -> None:
+        """Store the new metadata of an entry that came from `get`. The image keeps its slot and its row."""
+        slot, *fields = look_up(self.connection, f"slot, {catalog.RECORD}", entry.record.id)
+        before, after = filters.attributes(Record(*fields)), filters.attributes(entry.record)
+        self._delete_attributes(slot, before - after)
+        self._add_attributes(slot, after - before)
+        self.connection.execute(
+            "UPDATE images SET metadata = ?, checksum = ?, facts = ?, overridden = ? WHERE slot = ?",
+            (entry.record.given, checksum(entry.record, entry.row), *_facts_columns(entry.facts), slot),
+        )
+        self.header.edits += 1
+
+    def set_file(self, id: str, file: File) -> None:
+        """Note that an image's file was touched or copied, but holds the same bytes."""
+        self.connection.execute("UPDATE images SET path = ?, stamp = ? WHERE id = ?", (file.path, file.stamp, id))
+
     def delete(self, id: str) -> None:
-        slot, *fields = look_up(self._connection, f"slot, {catalog.RECORD}", id)
+        """Remove an entry, even a damaged one."""
+        slot, *fields = look_up(self.connection, f"slot, {catalog.RECORD}", id)
         gaps = self._gaps(slot)
-        with suppress(ValueError):  # an entry whose metadata is damaged can still be removed
-            for table, key, value in filters.attributes(Record(*fields), gaps):
-                self._connection.execute(
-                    f"DELETE FROM {table} WHERE key = ? AND value = ? AND slot = ?", (key, value, slot)
-                )
-        self._connection.execute("DELETE FROM images WHERE slot = ?", [slot])
-        self._connection.execute("DELETE FROM copies WHERE id = ?", [id])
-        self._connection.execute("INSERT INTO removed (slot) VALUES (?)", [slot])
+        with suppress(ValueError):  # its metadata is damaged
+            self._delete_attributes(slot, filters.attributes(Record(*fields), gaps))
+        self.connection.execute("DELETE FROM images WHERE slot = ?", [slot])
+        self.connection.execute("DELETE FROM copies WHERE id = ?", [id])
+        self.connection.execute("INSERT INTO removed (slot) VALUES (?)", [slot])
         self.header.total -= 1
         if gaps:
             self.header.missing = dict(Counter(self.header.missing) - Counter(gaps))
 
     def rename(self, moves: Mapping[str, tuple[str, File]]) -> None:
-        """Give each old id its new id and file. Ids may swap, so all go out before any comes in."""
+        """Give each old id its new id and file. Ids may swap, so all are deleted before any is put back."""
         leaving = []
         for old in moves:
-            entry = self.get(old)
-            leaving.append((look_up(self._connection, "slot", old)[0], entry.record, entry.gaps))
+            record, _, _, gaps, facts = self.get(old)  # the row is read again later, to bound the memory
+            leaving.append((look_up(self.connection, "slot", old)[0], record, gaps, facts))
             self.delete(old)
-        for (slot, record, gaps), (id, file) in zip(leaving, moves.values(), strict=True):
-            self.put(Entry(record._replace(id=id), self._read(slot, 1)[0], file, gaps))
+        for (slot, record, gaps, facts), (id, file) in zip(leaving, moves.values(), strict=True):
+            self.put(Entry(record._replace(id=id), self.read_rows(slot, 1)[0], file, gaps, facts))
 
-    def restamp(self, id: str, stamp: str) -> None:
-        """Note that a file was touched or copied, but holds the same bytes."""
-        self._connection.execute("UPDATE images SET stamp = ? WHERE id = ?", (stamp, id))
+    def _add_attributes(self, slot: int, attributes: Iterable[filters.Attribute]) -> None:
+        for table, key, value in attributes:
+            self.connection.execute(f"INSERT INTO {table} VALUES (?, ?, ?)", (key, value, slot))
 
-    def set_folder(self, prefix: str, folder: Path) -> None:
+    def _delete_attributes(self, slot: int, attributes: Iterable[filters.Attribute]) -> None:
+        for table, key, value in attributes:
+            self.connection.execute(f"DELETE FROM {table} WHERE key = ? AND value = ? AND slot = ?", (key, value, slot))
+
+    # Changing the header
+
+    def set_folder(self, prefix: str, folder: Path, exclude: Sequence[str] = ()) -> None:
+        """Remember where a prefix's folder is, and the globs that its builds pass over."""
         relative = folder
-        with suppress(ValueError):  # on another Windows drive
+        with suppress(ValueError):  # it is on another Windows drive
             relative = Path(os.path.relpath(folder, self.folder))
-        absolute, near = (quote(os.fsencode(path.as_posix())) for path in (folder, relative))
-        self.header.folders[prefix] = Folder(absolute=absolute, relative=near)
+        self.header.folders[prefix] = Folder(
+            absolute=encode_path(folder.as_posix()),
+            relative=encode_path(relative.as_posix()),
+            exclude=[encode_path(glob) for glob in exclude],
+        )
 
     def set_specs(self, specs: Mapping[str, Spec]) -> None:
         """Change the descriptors. Every image lacks a new or changed one until it is put again."""
         if specs != self.header.specs:
             self.rewrite(RowFormat(specs))
 
-    def rewrite(self, row_format: RowFormat) -> None:
-        """Start a new generation: copy the live rows to a new file, and number their slots afresh."""
-        header, run = self.header, self._connection.execute
-        kept = [name for name, spec in row_format.specs.items() if header.specs.get(name) == spec]
-        generation = fresh_name()
-        run("CREATE TEMP TABLE moves (old INTEGER PRIMARY KEY, new INTEGER, checksum INTEGER)")
-        moved = 0
-        with (self.folder / f"{generation}.rows").open("wb") as file:
-            for start in range(0, header.slots, REWRITE_ROWS):
-                select = (
-                    f"SELECT slot, checksum, {catalog.RECORD} FROM images WHERE slot >= ? AND slot < ? ORDER BY slot"
-                )
-                listed = run(select, (start, start + REWRITE_ROWS)).fetchall()
-                old = self._read(start, min(REWRITE_ROWS, header.slots - start))[[each[0] - start for each in listed]]
-                new = np.zeros((len(old), row_format.width), np.uint16)
-                row_format.copy(kept, self.row_format, old, new)
-                file.write(new.data)
-                for (slot, stored, *fields), before, after in zip(listed, old, new, strict=True):
-                    # Any mismatch carries over, so that damage isn't made to look sound.
-                    mismatch = stored ^ checksum(Record(*fields), before)
-                    run(
-                        "INSERT INTO moves VALUES (?, ?, ?)",
-                        (slot, moved, checksum(Record(*fields), after) ^ mismatch),
-                    )
-                    moved += 1
-        self._renumber()
-        for name in header.specs.keys() - kept:
-            run("DELETE FROM gaps WHERE key = ?", [name])
-        for name in row_format.specs.keys() - kept:
-            run("INSERT INTO gaps SELECT ?, '', slot FROM images", [name])
-        header.missing = dict(run("SELECT key, count(*) FROM gaps GROUP BY key"))
-        header.specs, header.generation, header.slots, header.ann = row_format.specs, generation, moved, None
-        self.row_format = row_format
-        self.close()
-        self._open_rows()
-        self._new_file = True
 
-    def _renumber(self) -> None:
-        run = self._connection.execute
-        # In rising order, a slot's new number is always free.
-        self._connection.executemany(
-            "UPDATE images SET slot = ?, checksum = ? WHERE slot = ?",
-            run("SELECT new, checksum, old FROM moves ORDER BY old"),
-        )
-        for table in filters.TABLES:
-            run(f"CREATE TEMP TABLE kept AS SELECT key, value, new FROM {table} JOIN moves ON old = slot")
-            run(f"DELETE FROM {table}")
-            run(f"INSERT INTO {table} SELECT * FROM kept")
-            run("DROP TABLE kept")
-        run("DELETE FROM removed")
-        run("DROP TABLE moves")
+def read_facts(facts: str | None, overridden: str | None) -> Facts | None:
+    """Return the facts that an image's two columns hold. Raises ValueError if they are damaged."""
+    return None if facts is None else Facts(json.loads(facts), tuple((overridden or "").split()))
+
+
+def _facts_columns(facts: Facts | None) -> tuple[str | None, str | None]:
+    return (to_json(facts.values), " ".join(facts.overridden)) if facts else (None, None)

@@ -106,7 +106,7 @@ def test_altered_settings_and_newer_formats_are_refused(folder):
     edit(folder, "UPDATE state SET body = replace(body, '\"working_size\":96', '\"working_size\":97')")
     with pytest.raises(DamagedIndexError):
         Index.open(folder)
-    edit(folder, "PRAGMA user_version = 2")
+    edit(folder, "PRAGMA user_version = 99")
     with pytest.raises(StorageError, match="newer"):
         Index.open(folder)
 
