@@ -1,37 +1,41 @@
 """A small collection cut from the pictures that scikit-image ships, and a few searches of it."""
 
-from importlib.resources import files
+from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 from PIL import Image, ImageEnhance, ImageOps
+from skimage import data
 
 from cbir_faiss.errors import InputError
+from cbir_faiss.images.sources import Pixels
 from cbir_faiss.index import Index
 from cbir_faiss.models import Query
 from cbir_faiss.reports.pages import Section, contact_sheet
 
-# Files inside the scikit-image wheel: its loaders would download others.
-SOURCES = {
-    "astronaut": "astronaut.png",
-    "brick": "brick.png",
-    "camera": "camera.png",
-    "cat": "chelsea.png",
-    "coffee": "coffee.png",
-    "coins": "coins.png",
-    "galaxies": "hubble_deep_field.jpg",
-    "grass": "grass.png",
-    "gravel": "gravel.png",
-    "motorcycle": "motorcycle_left.png",
-    "rocket": "rocket.jpg",
-    "tissue": "ihc.png",
+# Only pictures that come with scikit-image's wheel: its other loaders download theirs.
+SOURCES: dict[str, Callable[[], Pixels]] = {
+    "astronaut": data.astronaut,
+    "brick": data.brick,
+    "camera": data.camera,
+    "cat": data.chelsea,
+    "coffee": data.coffee,
+    "coins": data.coins,
+    "galaxies": data.hubble_deep_field,
+    "grass": data.grass,
+    "gravel": data.gravel,
+    "motorcycle": lambda: data.stereo_motorcycle()[0],
+    "rocket": data.rocket,
+    "tissue": data.immunohistochemistry,
 }
 VIEWS = 12
 MARKER = ".cbir-faiss-demo"
 
 
 class Demo(NamedTuple):
+    """Where the demo's index and contact sheet are, how many pictures it holds, and the searches that it ran."""
+
     location: Path
     total: int
     sheet: Path
@@ -39,16 +43,19 @@ class Demo(NamedTuple):
 
 
 def run_demo(folder: Path) -> Demo:
-    """Write pictures, an index and a contact sheet into a folder that is new, empty or an earlier demo's."""
+    """Write pictures, an index and a contact sheet into `folder`.
+
+    Raises:
+        InputError: The folder holds files, and isn't an earlier demo's.
+    """
     if folder.exists() and any(folder.iterdir()) and not (folder / MARKER).exists():
         raise InputError(f"{folder} holds other files. Give the demo a folder of its own with -o.")
     (folder / "pictures").mkdir(parents=True, exist_ok=True)
     (folder / MARKER).touch()
     random = np.random.default_rng(0)
-    for name, file in SOURCES.items():
+    for name, load in SOURCES.items():
         (folder / "pictures" / name).mkdir(exist_ok=True)
-        with files("skimage").joinpath("data", file).open("rb") as stream:
-            source = Image.open(stream).convert("RGB")
+        source = Image.fromarray(load()).convert("RGB")
         for number in range(VIEWS):
             _view(source, random).save(folder / "pictures" / name / f"{number:02}.jpg", quality=90)
         if name == "coffee":
