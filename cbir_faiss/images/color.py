@@ -35,31 +35,35 @@ def is_deep_grey(image: Image.Image) -> bool:
 
 def scale_deep_grey(image: Image.Image) -> Image.Image:
     """Scale deep grey to eight bits. Pillow's `convert` would clip it, which turns most pictures white."""
-    values, tags = np.asarray(image), getattr(image, "tag_v2", {})
+    tags = getattr(image, "tag_v2", {})
+    levels = np.array(image, np.float32)  # changed in place from here on, as a scan can be huge
+    transparent = levels == image.info["transparency"] if "transparency" in image.info else None
     if image.mode.startswith("I;16"):
         white = 2.0 ** tags.get(Base.BitsPerSample, (16,))[0] - 1  # a TIFF may use only 12 of the bits
     else:
-        values = np.nan_to_num(values, posinf=0)
-        white = _white_level(values)
-    levels = values * np.float32(255 / white) + np.float32(0.5)
-    grey = levels.clip(0, 255, out=levels).astype(np.uint8)
+        levels[~np.isfinite(levels)] = 0
+        white = _white_level(levels, may_overshoot=image.mode == "F")
+    levels.clip(0, white, out=levels)
+    levels *= np.float32(255 / white)
+    levels += np.float32(0.5)
+    grey = levels.astype(np.uint8)
     if tags.get(Base.PhotometricInterpretation) == WHITE_IS_ZERO:  # Pillow inverts only up to eight bits
         grey = 255 - grey
-    if "transparency" in image.info:
-        grey[values == image.info["transparency"]] = 255
+    if transparent is not None:
+        grey[transparent] = 255
     scaled = Image.fromarray(grey)
     scaled.info = {key: value for key, value in image.info.items() if key != "transparency"}
     return scaled
 
 
-def _white_level(values: NDArray[np.float32 | np.int32]) -> float:
+def _white_level(values: NDArray[np.float32], may_overshoot: bool) -> float:
     """Guess the value of white, which these modes don't state: the smallest usual one that about holds the values."""
     peak = float(values.max())
     for usual in (1.0, 255.0, 65535.0):
         if peak <= usual:
             return usual
         # Sharpening and highlights overshoot. On the next usual scale, such a picture would be black.
-        if peak <= 16 * usual and values.dtype.kind == "f":
+        if may_overshoot and peak <= 16 * usual:
             mostly_fits = np.count_nonzero(values > 1.25 * usual) <= 0.05 * values.size
             return usual if mostly_fits else peak
     return peak
@@ -96,8 +100,9 @@ def background_for(image: Image.Image) -> tuple[int, int, int]:
         return WHITE  # nothing shows, or only the corners are cut off
     # The shape must be of one flat color: the shading of a white object in a photo shows well enough on white.
     levels = np.minimum(np.minimum(visible[:, 0], visible[:, 1]), visible[:, 2])
-    commonest = int(np.bincount(levels).argmax())
-    is_flat = np.count_nonzero(levels >= commonest - 8) >= 0.85 * len(levels)
+    counts = np.bincount(levels)
+    commonest = int(counts.argmax())
+    is_flat = counts[max(commonest - 8, 0) : commonest + 9].sum() >= 0.85 * len(levels)
     return DARK_GREY if commonest >= 224 and is_flat else WHITE
 
 

@@ -2,7 +2,6 @@ import io
 import os
 import struct
 import sys
-import zlib
 
 import numpy as np
 import pytest
@@ -10,51 +9,19 @@ from PIL import ExifTags, Image, ImageCms
 
 from cbir_faiss.errors import ImageError, ImageTooLargeError, InputError
 from cbir_faiss.images import decode as decoding
-from cbir_faiss.images.decode import decode, read_file
+from cbir_faiss.images.decode import count_frames, decode, decode_frame, read_header
+from cbir_faiss.images.sources import read_file, read_source
+from cbir_faiss.images.thumbnails import make_thumbnail
+from tests.images.files import BLUE, GREEN, GREY, RED, STORED, WHITE, encode, error, exif_block, noise, png, quadrants
 
 FORMATS = ["JPEG", "PNG", "WEBP", "TIFF", "GIF", "BMP", "AVIF"]
-RED, GREEN, BLUE, GREY, WHITE = (220, 30, 30), (30, 200, 30), (30, 30, 220), (128, 128, 128), (255, 255, 255)
-# How a camera stores an upright picture under each EXIF orientation.
-STORED = {
-    1: lambda pixels: pixels,
-    2: np.fliplr,
-    3: lambda pixels: np.rot90(pixels, 2),
-    4: np.flipud,
-    5: lambda pixels: pixels.swapaxes(0, 1),
-    6: np.rot90,
-    7: lambda pixels: np.rot90(pixels, 2).swapaxes(0, 1),
-    8: lambda pixels: np.rot90(pixels, -1),
-}
-
-
-def quadrants(height=128, width=192):
-    return np.array([[RED, GREEN], [BLUE, GREY]], np.uint8).repeat(height // 2, 0).repeat(width // 2, 1)
-
-
-def encode(image, kind, **options):
-    buffer = io.BytesIO()
-    (image if isinstance(image, Image.Image) else Image.fromarray(image)).save(buffer, kind, **options)
-    return buffer.getvalue()
+OTHER_STILLS = ["TGA", "JPEG2000", "PPM", "PCX", "QOI", "DDS", "SGI"]
 
 
 def oriented(kind, orientation, **options):
     exif = Image.Exif()
     exif[ExifTags.Base.Orientation] = orientation
     return encode(STORED[orientation](quadrants()), kind, exif=exif, **options)
-
-
-def error(source, expected, side=48, box=None):
-    """Return the mean difference, in levels, between a decoded picture and the expected one."""
-    return np.abs(decode(source, side, box).pixels.astype(int) - expected).mean()
-
-
-def png(width, height, depth, color_type, rows=b"", transparent=b""):
-    header = struct.pack(">IIBBBBB", width, height, depth, color_type, 0, 0, 0)
-    chunks = [b"IHDR" + header, *([b"tRNS" + transparent] if transparent else [])]
-    chunks += [b"IDAT" + zlib.compress(rows), b"IEND"]
-    return b"\x89PNG\r\n\x1a\n" + b"".join(
-        struct.pack(">I", len(chunk) - 4) + chunk + struct.pack(">I", zlib.crc32(chunk)) for chunk in chunks
-    )
 
 
 def jpeg_claiming(width, height):
@@ -67,7 +34,7 @@ def red_green_swapped():
     return profile.replace(b"rXYZ", b"?XYZ").replace(b"gXYZ", b"rXYZ").replace(b"?XYZ", b"gXYZ")
 
 
-@pytest.mark.parametrize("kind", FORMATS)
+@pytest.mark.parametrize("kind", FORMATS + OTHER_STILLS)
 def test_every_format_reads_whatever_its_name(kind, tmp_path):
     path = tmp_path / "снимок 写真.JPG"
     path.write_bytes(encode(quadrants(), kind))
@@ -78,7 +45,8 @@ def test_every_format_reads_whatever_its_name(kind, tmp_path):
 def test_every_kind_of_source_gives_the_same_pixels():
     pixels = np.random.default_rng(0).integers(0, 256, (201, 303, 3), np.uint8)
     file, opaque = encode(pixels, "PNG"), np.dstack([pixels, np.full((201, 303), 255, np.uint8)])
-    for source in (file, bytearray(file), Image.open(io.BytesIO(file)), np.asfortranarray(pixels), opaque):
+    buffers = (file, bytearray(file), memoryview(file), io.BytesIO(file))
+    for source in (*buffers, Image.open(io.BytesIO(file)), np.asfortranarray(pixels), opaque):
         assert error(source, decode(pixels, 48).pixels) == 0
 
 
@@ -194,15 +162,21 @@ def test_half_transparent_black_is_grey():
 
 
 @pytest.mark.parametrize("kind", ["GIF", "PNG", "WEBP", "TIFF", "AVIF", "MPO"])
-def test_an_animation_gives_its_first_frame(kind):
+def test_an_animation_gives_its_first_frame_or_the_one_asked_for(kind):
     first, *others = (Image.new("RGB", (32, 32), color) for color in (RED, GREEN, BLUE))
-    assert error(encode(first, kind, save_all=True, append_images=others), RED) < 4
+    file = encode(first, kind, save_all=True, append_images=others)
+    colors = [RED] if kind == "MPO" else [RED, GREEN, BLUE]  # an MPO's other pictures are views of the same scene
+    assert count_frames(file) == len(colors)
+    assert max(error(file, color, frame=frame) for frame, color in enumerate(colors)) < 4
+    with pytest.raises(InputError, match="no frame"):
+        decode(file, 48, frame=len(colors))
 
 
 @pytest.mark.parametrize("share", [0, 0.002, 0.02, 0.5, 0.97])
 @pytest.mark.parametrize(
     ("kind", "options"),
-    [(kind, {}) for kind in FORMATS] + [("JPEG", {"progressive": True}), ("TIFF", {"compression": "tiff_lzw"})],
+    [(kind, {}) for kind in FORMATS + OTHER_STILLS]
+    + [("JPEG", {"progressive": True}), ("TIFF", {"compression": "tiff_lzw"})],
 )
 def test_an_empty_or_cut_off_file_is_reported(kind, options, share, tmp_path):
     file = encode(np.random.default_rng(0).integers(0, 256, (128, 192, 3), np.uint8), kind, **options)
@@ -222,9 +196,10 @@ def test_an_empty_or_cut_off_file_is_reported(kind, options, share, tmp_path):
         np.zeros(4, np.uint8),
         np.zeros((0, 4, 3), np.uint8),
         None,
+        io.StringIO("text"),
         "no\0file",
     ],
-    ids=range(8),
+    ids=range(9),
 )
 def test_what_is_no_image_is_refused(source):
     with pytest.raises(ImageError):
@@ -259,6 +234,8 @@ def test_too_many_bytes_are_refused(tmp_path, monkeypatch):
     for read in (lambda: read_file(path), lambda: decode(path, 48), lambda: decode(bytes(101), 48)):
         with pytest.raises(ImageTooLargeError, match="101 bytes"):
             read()
+    with pytest.raises(ImageTooLargeError, match="100 bytes"):
+        decode(io.BytesIO(bytes(101)), 48)
 
 
 @pytest.mark.parametrize("box", [None, (8, 8, 16, 16)])
@@ -285,6 +262,53 @@ def test_a_box_must_lie_in_the_image(box):
         decode(quadrants(), 48, box)
 
 
+def test_a_source_that_was_read_outlives_the_callers_buffer_file_and_image():
+    array, buffer = np.full((8, 8), 128, np.uint8), bytearray(oriented("PNG", 6))
+    with io.BytesIO(buffer) as file, Image.open(io.BytesIO(buffer)) as image:
+        file.seek(0, io.SEEK_END)  # as after saving into it
+        grey, *others = map(read_source, (array, buffer, file, image))
+        image.close()
+    array[:], buffer[:] = 0, b""
+    assert error(grey, GREY) == 0
+    assert [error(each, quadrants(32, 48)) for each in others] == [0, 0, 0]
+    for closed in (file, image):
+        with pytest.raises(ImageError, match="closed"):
+            read_source(closed)
+
+
+def test_a_pipe_is_read_to_its_end():
+    reading, writing = os.pipe()
+    os.write(writing, encode(quadrants(), "PNG"))
+    os.close(writing)
+    with os.fdopen(reading, "rb") as pipe:
+        assert error(pipe, quadrants(32, 48)) == 0
+
+
+def test_a_thumbnail_has_the_size_asked_for_and_no_metadata():
+    thumbnail = Image.open(io.BytesIO(make_thumbnail(encode(quadrants(), "JPEG", exif=exif_block()), 60)))
+    assert (thumbnail.format, thumbnail.size, dict(thumbnail.getexif())) == ("JPEG", (60, 40), {})
+
+
+def test_a_frame_for_comparing_keeps_its_pixels_and_its_transparency():
+    pixels = np.dstack([noise(), noise()[::-1, :, 0]])
+    assert np.array_equal(decode_frame(encode(pixels, "PNG"), 500).pixels, pixels)
+    pixels[..., 3] = 255
+    assert np.array_equal(decode_frame(encode(pixels, "PNG"), 500).pixels, pixels[..., :3])
+
+
+@pytest.mark.parametrize("kind", ["JPEG", "PNG"])
+def test_a_shrunken_frame_covers_exactly_the_picture(kind):
+    halves = np.zeros((322, 322), np.uint8)  # an eighth of this rounds up to 41, which would move the edge
+    halves[:, 161:] = 255
+    assert abs(decode_frame(encode(halves, kind), 40).pixels.mean() - 127.5) < 1
+
+
+def test_a_header_gives_the_moment_and_a_jpegs_quality():
+    file = encode(quadrants(), "JPEG", exif=exif_block(), quality=70)
+    assert read_header(file) == (1, "2024-06-01T14:30:05.25", tuple(Image.open(io.BytesIO(file)).quantization[0]))
+    assert read_header(encode(quadrants(), "PNG")) == (1, None, None)
+
+
 def test_heic_without_the_extra_names_it(monkeypatch):
     monkeypatch.setitem(sys.modules, "pillow_heif", None)
     with pytest.raises(ImageError, match='"heic" extra'):
@@ -292,9 +316,7 @@ def test_heic_without_the_extra_names_it(monkeypatch):
 
 
 def test_heic_with_the_extra():
-    buffer = io.BytesIO()
-    pytest.importorskip("pillow_heif").from_pillow(Image.fromarray(quadrants())).save(buffer)
-    assert error(buffer.getvalue(), quadrants(32, 48)) < 4
+    assert error(encode(quadrants(), "HEIF"), quadrants(32, 48)) < 4
 
 
 def test_the_public_test_files_all_read_but_one(data):

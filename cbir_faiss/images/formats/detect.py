@@ -15,12 +15,13 @@ from cbir_faiss.images.formats.pillow import (
     HeifReader,
     PillowReader,
     Plugin,
-    TiffReader,
+    WebpReader,
     open_heif,
     open_icon,
 )
 from cbir_faiss.images.formats.png import PngReader
 from cbir_faiss.images.formats.raw import RawReader, is_raw
+from cbir_faiss.images.formats.tiff import TiffReader
 
 # A closed list, because some of Pillow's other plugins start outside programs. The first match wins.
 SIGNATURES = {
@@ -35,12 +36,14 @@ SIGNATURES = {
     "Ppm": rb"P[1-6f]\s",
     "Qoi": rb"qoif",
     "Dds": rb"DDS ",
-    "Sgi": rb"\x01\xda[\0\1][\1\2]",
-    "Ico": rb"\0\0\1\0[^\0]",
-    "Pcx": rb"\x0a[\0\2\3\5]\1[\1\2\4\x08]",
+    "Sgi": rb"\x01\xda[\0\x01][\x01\x02]",
+    "Ico": rb"\0\0\x01\0[^\0]",
+    "Pcx": rb"\x0a[\0\x02\x03\x05]\x01[\x01\x02\x04\x08]",
     # TGA has no signature: these are its valid palette types, picture types and depths.
-    "Tga": rb".(\0[\2\3\x0a\x0b]|\1[\1\2\x09\x0a]).{13}[\1\x08\x10\x18\x20]",
+    "Tga": rb".(\0[\x02\x03\x0a\x0b]|\x01[\x01\x02\x09\x0a]).{13}[\x01\x08\x10\x18\x20]",
 }
+READERS = {"Heif": HeifReader, "Tiff": TiffReader, "WebP": WebpReader}
+OPENERS = {"Heif": open_heif, "Ico": open_icon}
 
 
 def open_reader(content: bytes | Image.Image, frame: int = 0) -> Reader:
@@ -67,17 +70,10 @@ def _open(content: bytes | Image.Image, frame: int) -> Reader:
         return ApngReader(content, frame, _plugin("Png")) if frame else PngReader(content)
     if is_raw(content):
         return RawReader(content)
-    match next((name for name, pattern in SIGNATURES.items() if re.match(pattern, content, re.DOTALL)), None):
-        case None:
-            raise ImageError("not an image in a format that can be read" if content else "the file is empty")
-        case "Heif":
-            return HeifReader(content, frame, open_heif)
-        case "Ico":
-            return PillowReader(content, frame, open_icon)
-        case "Tiff":
-            return TiffReader(content, frame, _plugin("Tiff"))
-        case name:
-            return PillowReader(content, frame, _plugin(name))
+    for name, pattern in SIGNATURES.items():
+        if re.match(pattern, content, re.DOTALL):
+            return READERS.get(name, PillowReader)(content, frame, OPENERS.get(name) or _plugin(name))
+    raise ImageError("not an image in a format that can be read" if content else "the file is empty")
 
 
 def _plugin(name: str) -> Plugin:

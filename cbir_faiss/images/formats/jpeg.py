@@ -7,6 +7,7 @@ the host program's settings. The arguments of Pillow's decoder are undocumented,
 import io
 import re
 import struct
+import zlib
 from collections import defaultdict
 from contextlib import suppress
 
@@ -24,6 +25,8 @@ FRAMES = b"\xc0\xc1\xc2\xc3\xc5\xc6\xc7\xc9\xca\xcb\xcd\xce\xcf"
 PROGRESSIVE, LOSSLESS = b"\xc2\xc6\xca\xce", b"\xc3\xc7\xcb\xcf"
 QUANTIZATION, APP1, APP2, END = b"\xdb", b"\xe1", b"\xe2", b"\xff\xd9"
 END_OF_SCAN = re.compile(rb"\xff[^\x00\xd0-\xd7\xff]")
+# Arbitrary scan data, with each of the restart markers that a decoder may be waiting for.
+FILLER = b"".join(bytes(range(254, 0, -1)) * 16 + bytes([0xFF, restart]) for restart in range(0xD0, 0xD8))
 XMP_PREFIX, ICC_PREFIX = b"http://ns.adobe.com/xap/1.0/\0", b"ICC_PROFILE\0"
 MODES = {1: ("L", "L"), 3: ("RGB", "RGB"), 4: ("CMYK", "CMYK;I")}  # Adobe stores CMYK inverted
 # The cells of an 8 × 8 block in the order that they are stored: along each diagonal, back and forth.
@@ -36,8 +39,11 @@ class JpegReader(Reader):
     def __init__(self, content: bytes) -> None:
         self._content = content
         self._segments: defaultdict[bytes, list[bytes]] = defaultdict(list)
+        header_end = 0
         for kind, start, size in jpeg_segments(io.BytesIO(content)):
-            self._segments[kind].append(content[start : start + size])
+            header_end = start + size
+            self._segments[kind].append(content[start:header_end])
+        self._has_end_marker = content.rfind(END, header_end) >= 0
         frames = [(kind, frame) for kind, found in self._segments.items() if kind in FRAMES for frame in found]
         if len(frames) != 1 or not any(self._segments[START_OF_SCAN]):
             raise ImageError("the JPEG's header is cut off or damaged")
@@ -59,14 +65,16 @@ class JpegReader(Reader):
         scale = self._scale(reduction)
         with suppress(ValueError):
             return Loaded(self._decode(self._content, scale), scale)
+        content = self._content.removesuffix(b"\xff")
         with suppress(ValueError):
-            return Loaded(self._decode(self._mended(), scale), scale)
+            if not self._has_end_marker and self._is_whole(content):
+                return Loaded(self._decode(content + END, scale), scale)
         raise ImageError("the JPEG is truncated or damaged")
 
     def memory(self, reduction: float) -> int:
         pixels = self.size[0] * self.size[1]
         coefficients = 2 * self._components * pixels if self._is_multi_scan else 0  # kept at full size between scans
-        return coefficients + 8 * pixels // self._scale(reduction) ** 2
+        return coefficients + 10 * pixels // self._scale(reduction if self._has_end_marker else 1) ** 2
 
     def quantization(self) -> tuple[int, ...] | None:
         tables = io.BytesIO(b"".join(self._segments[QUANTIZATION]))
@@ -91,25 +99,17 @@ class JpegReader(Reader):
         size = (-(-self.size[0] // scale), -(-self.size[1] // scale))
         return Image.frombytes(mode, size, data, "jpeg", stored_as, "", scale)
 
-    def _mended(self) -> bytes:
-        """Return data that decodes if the file lacks only its end marker.
+    def _is_whole(self, content: bytes) -> bool:
+        """Tell whether a file with no end marker has all its pixels: if so, data added to it changes none of them.
 
         Adding the marker unchecked would pass any truncated file, as libjpeg then fills in whatever is missing.
-
-        Raises:
-            ValueError: More than the marker is missing.
         """
-        content = self._content.removesuffix(b"\xff")
-        if not self._is_multi_scan:
-            return content + b"\xff\x00" * 8  # libjpeg reads eight bytes ahead, and no valid code is all ones
-        if not self._has_every_scan():
-            raise ValueError
-        # If the last scan is whole, then data that is added to it changes nothing.
-        filler = bytes(range(255)) * 256
-        with_filler, without = (self._decode(content + extra + END, self._scale(1)) for extra in (filler, b""))
-        if with_filler.tobytes() != without.tobytes():
-            raise ValueError
-        return content + END
+        if self._is_multi_scan and not self._has_every_scan():
+            return False
+        with_filler, without = (
+            zlib.crc32(self._decode(content + ending, self._scale(1)).tobytes()) for ending in (FILLER + END, END)
+        )
+        return with_filler == without
 
     def _has_every_scan(self) -> bool:
         """Tell whether the scans that begin in the file bring every coefficient to its last bit."""

@@ -5,19 +5,19 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import BinaryIO, TypeAlias
 
+import numpy as np
 from PIL import Image
 from PIL.ExifTags import Base
 
 from cbir_faiss.errors import ImageError, import_extra
-from cbir_faiss.images.capture import find_exif
-from cbir_faiss.images.color import WHITE_IS_ZERO
-from cbir_faiss.images.exif import Directory, Exif
+from cbir_faiss.images.exif import Exif
 from cbir_faiss.images.formats.base import Loaded, Reader, checked_size, shrink_factor
 from cbir_faiss.images.formats.png import PngReader
 from cbir_faiss.images.isolation import require_strict_loading, using_pillow
 
 Plugin: TypeAlias = Callable[[BinaryIO], Image.Image]
 
+HUGE_WEBP = 32_000_000  # pixels
 ANIMATED = ("GIF", "PNG", "WEBP", "AVIF", "TIFF", "HEIF")  # PSD's "frames" are its layers
 ALWAYS_STRICT = ("WEBP", "AVIF")  # their libraries refuse a damaged file, whatever Pillow's settings
 
@@ -87,32 +87,23 @@ class ApngReader(PillowReader):
         self.exif, self.profile, self.orientation = self._still.exif, self._still.profile, self._still.orientation
 
 
-class TiffReader(PillowReader):
-    """A page of a TIFF file. Pillow turns it upright itself."""
+class WebpReader(PillowReader):
+    """A WebP file. Pillow holds three full copies of a frame, so OpenCV, on the same libwebp, decodes a huge still."""
 
     def _open(self, content: bytes, plugin: Plugin) -> Image.Image:
-        tags = Directory(io.BytesIO(content))
-        self._is_relabeled = (
-            content.startswith(b"MM")
-            and tags.numbers(Base.BitsPerSample) == [16]
-            and tags.number(Base.PhotometricInterpretation) == WHITE_IS_ZERO
-        )
-        if self._is_relabeled:  # Pillow opens this kind only if it is marked BlackIsZero
-            position = tags.position(Base.PhotometricInterpretation)
-            content = b"".join((content[:position], b"\0\1", content[position + 2 :]))
-        image = super()._open(content, plugin)
-        image.seek(self._frame)  # pages differ in size, and seeking decodes nothing
-        return image
-
-    def _read_metadata(self, content: bytes) -> None:
-        self.exif, self.profile = find_exif(io.BytesIO(content)), self._image.info.get("icc_profile")
+        self._content = content
+        return super()._open(content, plugin)
 
     def _load(self, reduction: float) -> Loaded:
-        self._image.load()
-        self.size = self._image.size
-        if self._is_relabeled and not self._frame:
-            self._image.tag_v2[Base.PhotometricInterpretation] = WHITE_IS_ZERO  # type: ignore[attr-defined]
-        return Loaded(self._image)
+        if self.size[0] * self.size[1] <= HUGE_WEBP or self.count_frames() > 1:
+            return super()._load(reduction)
+        import cv2
+
+        pixels = cv2.imdecode(np.frombuffer(self._content, np.uint8), cv2.IMREAD_UNCHANGED)
+        if pixels is None:
+            raise ImageError("the WebP is damaged")
+        mode, stored_as = ("RGBA", "BGRA") if pixels.shape[2] == 4 else ("RGB", "BGR")
+        return Loaded(Image.frombytes(mode, self.size, pixels.data, "raw", stored_as))
 
 
 class HeifReader(PillowReader):
