@@ -35,22 +35,17 @@ UPRIGHT = {
 
 
 class Decoded(NamedTuple):
-    """An upright sRGB picture at a working size, and the upright size of its original."""
+    """An upright sRGB picture at a working size, with its original's upright size, date and camera."""
 
     image: Image.Image
     width: int
     height: int
+    capture: Capture
 
     @property
     def pixels(self) -> Pixels:
         """The (height, width, channels) array."""
         return np.asarray(self.image)
-
-    @property
-    def capture(self) -> Capture:
-        """The EXIF date and camera."""
-        capture: Capture = self.image.info["capture"]
-        return capture
 
 
 class Header(NamedTuple):
@@ -134,9 +129,9 @@ def _decode(content: bytes | Image.Image, side: int, box: Box | None, frame: int
             image = _crop(image, box, width, height)
         size = _fit(box[2:] if box else (width, height), side)
         image = flatten(to_srgb(image.resize(size, Image.Resampling.HAMMING, None, 2), reader.profile), background)
-        image.info = {"capture": reader.exif.capture()}
+        capture = reader.exif.capture()
         del reader, loaded  # the full-size pixels must go before the next job is let in
-    return Decoded(image, width, height)
+    return Decoded(image, width, height, capture)
 
 
 def _decode_frame(content: bytes | Image.Image, side: int, frame: int) -> Decoded:
@@ -151,9 +146,9 @@ def _decode_frame(content: bytes | Image.Image, side: int, frame: int) -> Decode
         image, (width, height) = to_srgb(_upright(image, reader), reader.profile), _upright_size(reader)
         if image.mode == "RGBA" and image.getchannel("A").getextrema()[0] == 255:
             image = image.convert("RGB")
-        image.info = {"capture": reader.exif.capture()}
+        capture = reader.exif.capture()
         del reader
-    return Decoded(image, width, height)
+    return Decoded(image, width, height, capture)
 
 
 def _load(reader: Reader, reduction: float) -> Loaded:
