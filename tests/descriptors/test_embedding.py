@@ -1,5 +1,6 @@
 """Pretrained models: each one's own recipe, words, downloads, and indexes made by 0.2.0."""
 
+import multiprocessing
 import os
 import shutil
 import signal
@@ -172,6 +173,14 @@ def test_without_the_model_or_the_extra_one_line_says_what_to_do(photos, tmp_pat
     )
     [line] = command.stderr.splitlines()
     assert command.returncode and message in line and not (tmp_path / "index").exists()
+
+
+def test_a_child_that_has_a_model_process_can_exit():
+    child = multiprocessing.get_context("spawn").Process(target=run_apart, args=(os.getpid,))
+    child.start()
+    child.join(60)
+    child.kill()
+    assert child.exitcode == 0
 
 
 def test_a_model_process_that_dies_is_replaced():  # last, as it takes the loaded models with it

@@ -1,6 +1,5 @@
 """The process that models run in. torch and FAISS each bring an OpenMP, and on macOS the two crash together."""
 
-import atexit
 import os
 import threading
 from collections.abc import Callable
@@ -39,10 +38,13 @@ def run_apart(function: Callable[[*Arguments], Result], *arguments: *Arguments) 
 
 
 def _pool() -> Executor:
+    from multiprocessing.util import Finalize
+
     with _starting:
         if os.getpid() not in _pools:
             _pools[os.getpid()] = pool = start_pool(1, ENVIRONMENT)
-            atexit.register(pool.shutdown)
+            # Not atexit, which a multiprocessing child skips: it would wait for the idle model process forever.
+            Finalize(None, pool.shutdown, exitpriority=100)
         return _pools[os.getpid()]
 
 
