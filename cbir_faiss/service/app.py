@@ -17,7 +17,7 @@ from cbir_faiss.index import Index
 from cbir_faiss.service.access import Access
 from cbir_faiss.service.guard import Guard
 from cbir_faiss.service.lanes import Lanes
-from cbir_faiss.service.messages import Problem
+from cbir_faiss.service.messages import BatchRequest, MetadataChanges, Problem
 from cbir_faiss.service.metrics import Metrics
 from cbir_faiss.service.prefix import Prefix, clean_prefix
 from cbir_faiss.service.refusals import refuse
@@ -25,6 +25,8 @@ from cbir_faiss.service.responses import Finish
 from cbir_faiss.service.routes import images, searching, status, writing
 
 PAGE = Path(__file__).with_name("page")
+# Routes parse these themselves, which takes half the time of FastAPI's way and works under any content type.
+REQUEST_MODELS = (BatchRequest, MetadataChanges)
 
 
 class Service(FastAPI):
@@ -32,9 +34,9 @@ class Service(FastAPI):
 
     def openapi(self) -> dict[str, Any]:
         document = super().openapi()
-        for model in searching.REQUEST_MODELS:
+        for model in REQUEST_MODELS:
             schema = model.model_json_schema(ref_template="#/components/schemas/{model}")
-            document["components"]["schemas"] |= schema.pop("$defs") | {model.__name__: schema}
+            document["components"]["schemas"] |= schema.pop("$defs", {}) | {model.__name__: schema}
         document["components"]["securitySchemes"] = {"token": {"type": "http", "scheme": "bearer"}}
         return document
 
@@ -77,6 +79,7 @@ def create_app(
         redirect_slashes=False,  # behind a proxy, the redirect would name an internal address
         docs_url=None,  # FastAPI's pages for the API load scripts from a CDN
         redoc_url=None,
+        telemetry={"tracing": False, "metrics": False, "logs": False},  # or each request would look for OpenTelemetry
     )
     searching.add_routes(app.router, index, lanes)
     images.add_routes(app.router, index, lanes)

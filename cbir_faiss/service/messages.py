@@ -4,7 +4,7 @@ import re
 from base64 import b64decode
 from typing import Annotated, Literal
 
-from pydantic import BaseModel, Field, JsonValue
+from pydantic import BaseModel, Field, JsonValue, RootModel
 
 from cbir_faiss.errors import InputError
 from cbir_faiss.models import Metadata, Model, Query, Text
@@ -44,6 +44,10 @@ class SearchRequest(WithImage, Query):
     irrelevant: Marks = Field((), description="Ids marked as bad results.")
 
 
+class MetadataChanges(RootModel[dict[str, Metadata]]):
+    """For each id, the keys to set. A null value clears its key."""
+
+
 class BatchRequest(Model):
     queries: list[SearchRequest] = Field(max_length=limits.BATCH)
 
@@ -79,6 +83,15 @@ class StoredImage(BaseModel):
     id: str
     metadata: Metadata
     size: tuple[int, int] = Field(description="The width and height of the upright original, in pixels.")
+
+
+class UpdatedImage(BaseModel):
+    id: str
+    metadata: Metadata = Field(description="All of the image's metadata, after the change.")
+
+
+class Updated(BaseModel):
+    updated: int = Field(description="How many images the request named.")
 
 
 class Listing(BaseModel):

@@ -81,7 +81,7 @@ def test_any_address_but_loopback_needs_a_token_to_start(empty, monkeypatch):
         server.run(server.Settings(str(empty.store.folder), "0.0.0.0", 0))
 
 
-@pytest.mark.parametrize("workers", ["1"])
+@pytest.mark.parametrize("workers", ["1", "2"])
 def test_a_model_that_cannot_load_stops_the_service_with_one_line(empty, tmp_path, workers):
     with empty.store.writing() as writer:
         model = Spec(type="embedding", size=8, metric="cosine", options={"model": str(tmp_path / "gone")})

@@ -26,6 +26,27 @@ def test_an_image_is_added_shown_and_removed(empty):
     assert [client.delete(path).status_code for _ in range(2)] == [204, 404]
 
 
+def test_metadata_is_merged_without_the_image(empty):
+    empty.add("a/b", picture(1), {"brand": "acme", "price": 5, "sale": True})
+    client = writer_of(empty)
+    response = client.patch("/images/a/b", content='{"price": 9.5, "sale": null}')
+    assert response.json() == {"id": "a/b", "metadata": empty.metadata("a/b")}
+    assert [empty.metadata("a/b").get(key) for key in ("brand", "price", "sale")] == ["acme", 9.5, None]
+    assert client.patch("/images/nobody", json={"price": 1}).status_code == 404
+    for body in ("[]", "", '{"price": NaN}'):
+        assert client.patch("/images/a/b", content=body).status_code == 422
+
+
+def test_a_bulk_change_of_metadata_is_all_or_nothing(empty):
+    empty.add_many((id, picture(1), {"price": 1}) for id in "ab")
+    client = writer_of(empty)
+    assert client.patch("/images", json={"a": {"price": 2}, "nobody": {"price": 2}}).status_code == 404
+    assert client.patch("/images", json={"a": {"price": 2}, "b": 2}).status_code == 422
+    assert [empty.metadata(id)["price"] for id in "ab"] == [1, 1]
+    assert client.patch("/images", json={"a": {"price": 2}, "b": {"price": 3}}).json() == {"updated": 2}
+    assert [empty.metadata(id)["price"] for id in "ab"] == [2, 3]
+
+
 def test_metadata_too_long_for_a_url_goes_in_a_form(empty):
     client, metadata = writer_of(empty), json.dumps({"text": "я" * 30_000}, ensure_ascii=False)
     assert client.put("/images/a", files={"image": IMAGE}, data={"metadata": metadata}).status_code == 200
@@ -42,6 +63,7 @@ def test_a_request_touches_only_the_id_that_it_names(empty, path):
     client, before = writer_of(empty), [empty.thumbnail(id) for id in empty.ids()]
     assert client.get(f"/images/{path}").status_code in (404, 422)
     assert client.delete(f"/images/{path}").status_code in (404, 422)
+    assert client.patch(f"/images/{path}", json={"touched": True}).status_code in (404, 422)
     assert client.put(f"/images/{path}", content=IMAGE).status_code in (200, 422)
     assert [empty.thumbnail(id) for id in ("sku", "\ufffd")] == before
 

@@ -14,8 +14,6 @@ from cbir_faiss.service.refusals import status_and_detail
 from cbir_faiss.service.routes.declarations import RAW_IMAGE, Schema, form_with, json_of, request_body
 
 JSON = "application/json"
-REQUEST_MODELS = (BatchRequest,)
-"""These routes parse their own JSON, which takes half the time of FastAPI's way, so FastAPI doesn't know them."""
 
 
 def add_routes(routes: APIRouter, index: Index, lanes: Lanes) -> None:

@@ -9,10 +9,10 @@ from fastapi import APIRouter, Query, Request
 from cbir_faiss.errors import IndexBusyError
 from cbir_faiss.index import Index
 from cbir_faiss.service import limits
-from cbir_faiss.service.bodies import read_addition
+from cbir_faiss.service.bodies import read_addition, read_json, read_object
 from cbir_faiss.service.lanes import Lane, Lanes, Result, while_connected
-from cbir_faiss.service.messages import StoredImage
-from cbir_faiss.service.routes.declarations import ID, NEEDS_TOKEN, RAW_IMAGE, Id, form_with, request_body
+from cbir_faiss.service.messages import MetadataChanges, StoredImage, Updated, UpdatedImage
+from cbir_faiss.service.routes.declarations import ID, NEEDS_TOKEN, RAW_IMAGE, Id, form_with, json_of, request_body
 from cbir_faiss.service.routes.images import stored_image
 
 MetadataInUrl = Annotated[str | None, Query(description="A JSON object. Send a long one in a multipart form.")]
@@ -32,6 +32,20 @@ def add_routes(routes: APIRouter, index: Index, lanes: Lanes) -> None:
             return stored_image(index, id)
 
         return await _write(request, lanes.writes, add)
+
+    @routes.patch(f"/images/{ID}", openapi_extra=request_body({"application/json": {"type": "object"}}) | NEEDS_TOKEN)
+    async def patch_image(request: Request, id: Id) -> UpdatedImage:
+        """Merge a JSON object into an image's metadata. A null value clears its key."""
+        changes = read_object(await request.body(), "the body")
+        metadata = await _write(request, lanes.writes, lambda: index.update_metadata(id, changes))
+        return UpdatedImage(id=id, metadata=metadata)
+
+    @routes.patch("/images", openapi_extra=request_body(json_of(MetadataChanges)) | NEEDS_TOKEN)
+    async def patch_images(request: Request) -> Updated:
+        """Merge metadata into several images in one commit. If one id is unknown, nothing changes."""
+        changes = read_json(MetadataChanges, await request.body()).root
+        await _write(request, lanes.writes, lambda: index.update_metadata_many(changes))
+        return Updated(updated=len(changes))
 
     @routes.delete(f"/images/{ID}", status_code=204, openapi_extra=NEEDS_TOKEN)
     async def delete_image(request: Request, id: Id) -> None:
