@@ -27,7 +27,8 @@ _FORMAT_2 = [
     "ALTER TABLE images ADD COLUMN facts TEXT",  # JSON, or NULL until the file has been read for them
     "ALTER TABLE images ADD COLUMN overridden TEXT",  # the names of the facts that the user gave too
     """CREATE TABLE retained (
-        number INTEGER PRIMARY KEY, id TEXT NOT NULL, digest BLOB NOT NULL, appearance BLOB, heir TEXT,
+        number INTEGER PRIMARY KEY, id TEXT NOT NULL, digest BLOB NOT NULL, appearance BLOB,
+        heir TEXT, claimed INTEGER NOT NULL,
         metadata TEXT NOT NULL, vectors TEXT NOT NULL, checksum BLOB NOT NULL, UNIQUE (id, digest)
     )""",
     "CREATE INDEX retained_by_digest ON retained (digest)",
