@@ -1,6 +1,6 @@
 """The built-in presets: named weights over descriptors."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping
 
 WEIGHTS: dict[str, dict[str, float]] = {
     "similar": {
@@ -20,9 +20,10 @@ WEIGHTS: dict[str, dict[str, float]] = {
 }
 
 MEANING = "meaning"
-EMBEDDING_TYPES = ("embedding", "embedding-text", "embedding-small")  # the best first
 TEXT_TYPE = "embedding-text"
-LOOKS_SHARE = 0.4  # of the `meaning` preset, for color and texture
+# The `meaning` preset is `similar` and one embedding. These are the types, the preferred one first, each with its
+# weight. SigLIP's is higher because its distances vary less.
+EMBEDDING_TYPES: dict[str, float] = {"embedding": 10, TEXT_TYPE: 16, "embedding-small": 10}
 
 
 def built_in_weights(types: Mapping[str, str]) -> dict[str, dict[str, float]]:
@@ -40,8 +41,7 @@ def built_in_weights(types: Mapping[str, str]) -> dict[str, dict[str, float]]:
         for preset, weights in WEIGHTS.items()
     }
     if embedding := _first_of(EMBEDDING_TYPES, types):
-        scale = LOOKS_SHARE / (1 - LOOKS_SHARE) / sum(WEIGHTS["similar"].values())
-        presets[MEANING] = {name: weight * scale for name, weight in presets["similar"].items()} | {embedding: 1.0}
+        presets[MEANING] = {embedding: EMBEDDING_TYPES[types[embedding]], **presets["similar"]}
     return {preset: weights for preset, weights in presets.items() if weights}
 
 
@@ -50,6 +50,6 @@ def text_descriptor(types: Mapping[str, str]) -> str | None:
     return _first_of([TEXT_TYPE], types)
 
 
-def _first_of(wanted: Sequence[str], types: Mapping[str, str]) -> str | None:
+def _first_of(wanted: Iterable[str], types: Mapping[str, str]) -> str | None:
     """Return the name of a descriptor of the earliest `wanted` type. Among several, the first name wins."""
     return next((name for kind in wanted for name in sorted(types) if types[name] == kind), None)
