@@ -14,7 +14,7 @@ from cbir_faiss.errors import InputError
 from cbir_faiss.models import AnyModel, Metadata, explain, parse
 from cbir_faiss.service.messages import WithImage
 
-JSON_START = re.compile(rb"\s*([{\[]|\Z)")
+JSON_START = re.compile(rb"\s*[{\[]")
 JSON_FIELDS = ("query", "metadata")
 TEXT_FIELDS = ("id", "image", "palette", "text", "preset", "feedback", "rerank", "group_by")
 """In a form or a URL these are plain text, so that the id 42 isn't read as a number. Other options are JSON."""
@@ -32,7 +32,7 @@ async def read_query(request: Request, model: type[AnyRequest]) -> tuple[AnyRequ
     body = await request.body()
     # The content type alone can't tell: curl calls both JSON and a file a form, and fetch calls JSON text.
     if "json" not in content_type and not JSON_START.match(body):
-        return parse(model, _options(in_url)), body, None
+        return parse(model, _options(in_url)), body or None, None
     for name, _ in in_url:
         if name in model.model_fields or name == "query":
             raise InputError(f"{name}: with a JSON body, options go in the body and not in the URL.")

@@ -1,8 +1,7 @@
 """The checks that every request passes before it reaches a route: its caller, its URL and its size."""
 
 import asyncio
-import string
-from urllib.parse import quote_from_bytes, unquote_to_bytes
+from urllib.parse import unquote_to_bytes
 
 from starlette.exceptions import HTTPException
 from starlette.responses import JSONResponse
@@ -79,8 +78,6 @@ def _check_url(scope: Scope) -> None:
         unquote_to_bytes(url).decode()
     except UnicodeDecodeError:
         raise HTTPException(422, "ids and other text in the URL must be UTF-8, and this URL is not.") from None
-    if not url.isascii():  # curl sends accents unescaped, and Starlette would read them as Latin-1
-        scope["query_string"] = quote_from_bytes(scope["query_string"], string.punctuation).encode()
 
 
 def _check_body_size(size: int) -> None:
