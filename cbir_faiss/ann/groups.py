@@ -16,6 +16,7 @@ Group: TypeAlias = tuple[str, ...]
 KINDS = {
     "fast-scan": "cbir_faiss.ann.fast_scan:FastScanIndex",
     "flat": "cbir_faiss.ann.flat:FlatIndex",
+    "keypoints": "cbir_faiss.ann.keypoints:KeypointIndex",
 }
 KDEH = ("kdeh-hsv", "kdeh-rg", "kdeh-hue", "kdeh-edge")  # what palettes and the paper's rankings weight
 MEDIUM = 4000  # images: from here, the default preset has an index of its own, which is quicker to scan

@@ -12,9 +12,10 @@ from cbir_faiss.vectors.metrics.column import Column
 from cbir_faiss.vectors.metrics.cosine import Cosine
 from cbir_faiss.vectors.metrics.euclidean import Euclidean
 from cbir_faiss.vectors.metrics.intersection import Histograms, Intersection, split_histograms
+from cbir_faiss.vectors.metrics.keypoints import KeypointColumn
 from cbir_faiss.vectors.spec import Spec
 
-_KINDS: list[type[Column]] = [Intersection, Euclidean, Cosine, BestPair]
+_KINDS: list[type[Column]] = [Intersection, Euclidean, Cosine, BestPair, KeypointColumn]
 METRICS = {kind.metric: kind for kind in _KINDS}
 
 
