@@ -127,8 +127,9 @@ def _decode(content: bytes | Image.Image, side: int, box: Box | None, frame: int
         image, (width, height) = _upright(_shrink(loaded, reduction).image, reader), _upright_size(reader)
         if box:
             image = _crop(image, box, width, height)
-        size = _fit(box[2:] if box else (width, height), side)
-        image = flatten(to_srgb(image.resize(size, Image.Resampling.HAMMING, None, 2), reader.profile), background)
+        if (size := _fit(box[2:] if box else (width, height), side)) != image.size or image is content:
+            image = image.resize(size, Image.Resampling.HAMMING, reducing_gap=2)  # or a copy of the caller's own
+        image = flatten(to_srgb(image, reader.profile), background)
         capture = reader.exif.capture()
         del reader, loaded  # the full-size pixels must go before the next job is let in
     return Decoded(image, width, height, capture)
@@ -142,12 +143,12 @@ def _decode_frame(content: bytes | Image.Image, side: int, frame: int) -> Decode
         # Shrinking rounds the size up, so the last row and column may lie partly outside the picture.
         extent = (min(reader.size[0] / scale, image.width), min(reader.size[1] / scale, image.height))
         size = _fit(reader.size, min(side, max(image.size)))
-        image = image.resize(size, Image.Resampling.HAMMING, (0, 0, *extent), 2)
+        image = image.resize(size, Image.Resampling.HAMMING, box=(0, 0, *extent), reducing_gap=2)
         image, (width, height) = to_srgb(_upright(image, reader), reader.profile), _upright_size(reader)
         if image.mode == "RGBA" and image.getchannel("A").getextrema()[0] == 255:
             image = image.convert("RGB")
         capture = reader.exif.capture()
-        del reader
+        del reader  # as in `_decode`
     return Decoded(image, width, height, capture)
 
 
@@ -173,7 +174,8 @@ def _upright_size(reader: Reader) -> tuple[int, int]:
 
 def _fit(shape: tuple[int, int], side: int) -> tuple[int, int]:
     """Return the size that has the proportions of `shape` and a long side of `side`."""
-    return round(shape[0] * side / max(shape)) or 1, round(shape[1] * side / max(shape)) or 1
+    longest = max(shape)
+    return round(shape[0] * side / longest) or 1, round(shape[1] * side / longest) or 1
 
 
 def _crop(image: Image.Image, box: Box, width: int, height: int) -> Image.Image:

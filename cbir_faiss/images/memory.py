@@ -1,6 +1,8 @@
 """A bound on the memory that decoding takes in one process, however many threads decode at once."""
 
+import ctypes
 import os
+import sys
 import threading
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
@@ -35,9 +37,17 @@ class Budget:
         try:
             yield
         finally:
+            if size > SMALL_JOB and threading.current_thread() is not threading.main_thread():
+                _return_freed_memory()
             with self._released:
                 self._free += size
                 self._released.notify()
+
+
+def _return_freed_memory() -> None:
+    """Make glibc give back what it keeps for each thread, which would otherwise add up to a picture a thread."""
+    if sys.platform == "linux" and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
+        trim(0)
 
 
 # Two budgets, so that an ordinary photo never waits behind a huge one.

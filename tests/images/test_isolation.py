@@ -5,7 +5,9 @@ import os
 import struct
 import threading
 import warnings
+import weakref
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 
 import pytest
 import tifffile
@@ -107,3 +109,18 @@ def test_a_forked_child_starts_with_a_whole_budget():
         if not (child := os.fork()):
             os._exit(memory._large._free != memory.LARGE_BUDGET)
     assert os.waitpid(child, 0)[1] == 0
+
+
+@pytest.mark.parametrize("kind", ["JPEG", "PNG", "WEBP", "GIF", "TIFF", "AVIF", "ICO"])
+def test_the_full_size_pixels_are_freed_with_the_reservation(kind, monkeypatch):
+    held, convert, reserve = [], decoding.to_eight_bits, memory.reserve
+
+    @contextmanager
+    def checking(size):
+        with reserve(size):
+            yield
+            assert [image() for image in held] == [None]
+
+    monkeypatch.setattr(decoding, "to_eight_bits", lambda image: held.append(weakref.ref(image)) or convert(image))
+    monkeypatch.setattr(decoding, "reserve", checking)
+    assert max(decode(encode(quadrants(), kind), 10).image.size) == 10

@@ -11,6 +11,7 @@ from cbir_faiss.images.formats.base import Reader
 from cbir_faiss.images.formats.jpeg import JpegReader
 from cbir_faiss.images.formats.pillow import (
     ApngReader,
+    GifReader,
     GivenImage,
     HeifReader,
     PillowReader,
@@ -42,7 +43,7 @@ SIGNATURES = {
     # TGA has no signature: these are its valid palette types, picture types and depths.
     "Tga": rb".(\0[\x02\x03\x0a\x0b]|\x01[\x01\x02\x09\x0a]).{13}[\x01\x08\x10\x18\x20]",
 }
-READERS = {"Heif": HeifReader, "Tiff": TiffReader, "WebP": WebpReader}
+READERS = {"Gif": GifReader, "Heif": HeifReader, "Tiff": TiffReader, "WebP": WebpReader}
 OPENERS = {"Heif": open_heif, "Ico": open_icon}
 
 

@@ -64,7 +64,7 @@ class JpegReader(Reader):
     def load(self, reduction: float) -> Loaded:
         scale = self._scale(reduction)
         with suppress(ValueError):
-            return Loaded(self._decode(self._content, scale), scale)
+            return Loaded(self._decode(self._padded(), scale), scale)
         content = self._content.removesuffix(b"\xff")
         with suppress(ValueError):
             if not self._has_end_marker and self._is_whole(content):
@@ -86,7 +86,7 @@ class JpegReader(Reader):
         return None
 
     def _payloads(self, kind: bytes, prefix: bytes) -> list[bytes]:
-        return [segment[len(prefix) :] for segment in self._segments[kind] if segment.startswith(prefix)]
+        return [segment[len(prefix) :] for segment in self._segments.get(kind, ()) if segment.startswith(prefix)]
 
     def _scale(self, reduction: float) -> int:
         if self._coding in LOSSLESS:
@@ -98,6 +98,10 @@ class JpegReader(Reader):
         mode, stored_as = MODES[self._components]
         size = (-(-self.size[0] // scale), -(-self.size[1] // scale))
         return Image.frombytes(mode, size, data, "jpeg", stored_as, "", scale)
+
+    def _padded(self) -> bytes:
+        """Pad a small file after its end: libjpeg-turbo reads the last few kilobytes of its input by a slower path."""
+        return self._content + bytes(5120) if self._has_end_marker and len(self._content) < 2**17 else self._content
 
     def _is_whole(self, content: bytes) -> bool:
         """Tell whether a file with no end marker has all its pixels: if so, data added to it changes none of them.

@@ -1,6 +1,7 @@
 """The formats that Pillow's own plugins read, and images that the caller has already opened."""
 
 import io
+import struct
 from collections.abc import Callable
 from contextlib import suppress
 from typing import BinaryIO, TypeAlias
@@ -14,11 +15,12 @@ from cbir_faiss.images.exif import Exif
 from cbir_faiss.images.formats.base import Loaded, Reader, checked_size, shrink_factor
 from cbir_faiss.images.formats.png import PngReader
 from cbir_faiss.images.isolation import require_strict_loading, using_pillow
+from cbir_faiss.images.memory import reserve
 
 Plugin: TypeAlias = Callable[[BinaryIO], Image.Image]
 
 HUGE_WEBP = 32_000_000  # pixels
-ANIMATED = ("GIF", "PNG", "WEBP", "AVIF", "TIFF", "HEIF")  # PSD's "frames" are its layers
+ANIMATED = ("PNG", "WEBP", "AVIF", "TIFF", "HEIF")  # PSD's "frames" are its layers
 ALWAYS_STRICT = ("WEBP", "AVIF")  # their libraries refuse a damaged file, whatever Pillow's settings
 
 
@@ -85,6 +87,27 @@ class ApngReader(PillowReader):
 
     def _read_metadata(self, content: bytes) -> None:
         self.exif, self.profile, self.orientation = self._still.exif, self._still.profile, self._still.orientation
+
+
+class GifReader(PillowReader):
+    """A GIF file. Pillow may fill a whole canvas on opening one, so it is open only while memory is reserved."""
+
+    def __init__(self, content: bytes, frame: int, plugin: Plugin) -> None:
+        self._reopen = lambda: plugin(io.BytesIO(content))
+        width, height = struct.unpack_from("<HH", content, 6)
+        self._canvas = width * height
+        with reserve(self._canvas):
+            super().__init__(content, frame, plugin)
+            del self._image
+
+    def load(self, reduction: float) -> Loaded:
+        with using_pillow():
+            self._image = self._reopen()
+        return super().load(reduction)
+
+    def count_frames(self) -> int:
+        with reserve(self._canvas), using_pillow():
+            return getattr(self._reopen(), "n_frames", 1)
 
 
 class WebpReader(PillowReader):
