@@ -19,7 +19,7 @@ from cbir_faiss.descriptors.embedding.jobs import Pixels
 ARCHITECTURE = "mobilenetv4_conv_small"
 EPSILON = 1e-5  # of batch normalization
 BOTTLENECKS = 6  # in each of the stages 2 and 3
-CHUNK = 8  # pictures at a time: with more, the first layers' outputs no longer fit the processor's cache
+CHUNK = 16  # pictures at a time, at least: torch uses slower kernels for fewer, and more take more memory
 
 Weights = Mapping[str, Tensor]
 
@@ -39,11 +39,12 @@ class MobileNet:
         self._layers.to(self._device, memory_format=torch.channels_last)
 
     def embed(self, squares: Pixels) -> Vector:
+        chunks = torch.from_numpy(squares).tensor_split(len(squares) // CHUNK or 1)
         threads = torch.get_num_threads()
         torch.set_num_threads(1)  # the layers are so small that more threads would mostly wait, at full CPU
         try:
             with torch.inference_mode():
-                features = torch.cat([self._features(chunk) for chunk in torch.from_numpy(squares).split(CHUNK)])
+                features = torch.cat([self._features(chunk) for chunk in chunks])
         finally:
             torch.set_num_threads(threads)
         # No feature is negative, so any two pictures would be alike by cosine unless they are centered.
