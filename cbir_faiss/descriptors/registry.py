@@ -1,6 +1,18 @@
 """Every built-in type of descriptor, by name."""
 
-from cbir_faiss.descriptors import color, copies, edge_layout, edges, embedding, kdeh, moments, objects, radii, texture
+from cbir_faiss.descriptors import (
+    color,
+    copies,
+    edge_layout,
+    edges,
+    embedding,
+    kdeh,
+    keypoints,
+    moments,
+    objects,
+    radii,
+    texture,
+)
 from cbir_faiss.descriptors.base import Descriptor
 
 _DEFAULT: dict[str, type[Descriptor]] = {
@@ -26,6 +38,7 @@ TYPES: dict[str, type[Descriptor]] = {
     "kdeh-radii": radii.KdehRadii,
     "kdeh-rays": radii.KdehRays,
     "objects": objects.Objects,
+    "keypoints": keypoints.Keypoints,
     "embedding": embedding.Embedding,
     "embedding-small": embedding.SmallEmbedding,
     "embedding-text": embedding.TextEmbedding,
