@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test check schemas
+.PHONY: demo test check generated
 
 demo: $(VENV)/.plain
 	$(BIN)/cbir-faiss demo
@@ -14,9 +14,11 @@ check: $(VENV)/.lint
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports
+	$(BIN)/python -m tools --check
 
-schemas: $(VENV)/.plain
-	$(BIN)/python -m cbir_faiss.schemas schemas
+generated: $(VENV)/.plain
+	$(BIN)/python -m tools
 
 $(BIN)/python:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "This needs Python 3.11 or later: make PYTHON=python3.11")'

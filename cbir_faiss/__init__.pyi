@@ -1,3 +1,5 @@
+from .descriptors.base import Descriptor as Descriptor
+from .descriptors.base import Histogram as Histogram
 from .errors import CbirError as CbirError
 from .errors import DamagedIndexError as DamagedIndexError
 from .errors import ImageError as ImageError

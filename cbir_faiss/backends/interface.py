@@ -5,9 +5,10 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from functools import cached_property
 from pathlib import Path
-from typing import Any, NamedTuple, Protocol
+from typing import Any, ClassVar, Literal, NamedTuple, Protocol, TypeAlias
 
 import numpy as np
+from numpy.typing import NDArray
 from pydantic_core import from_json
 
 from cbir_faiss.backends.header import Header
@@ -17,9 +18,11 @@ from cbir_faiss.vectors.arrays import Doubles, Floats, Mask, Rows, Slots
 from cbir_faiss.vectors.metrics.column import Column
 from cbir_faiss.vectors.rows import RowFormat
 
+KeyKind: TypeAlias = Literal["text", "number", "date"]
+
 
 class Record(NamedTuple):
-    """An image's id, its upright size in pixels, and the metadata that was `given` for it, as JSON."""
+    """An image's id, its upright size in pixels, and as JSON the metadata that was `given` or read from its file."""
 
     id: str
     width: int
@@ -27,17 +30,43 @@ class Record(NamedTuple):
     given: str
 
     def metadata(self) -> Metadata:
-        """Return a new dict of the image's folder, width and height, with what was given written over them."""
+        """Return a new dict of the image's folder, width and height, with `given` written over them."""
         metadata: Metadata = {"folder": self.id.rpartition("/")[0], "width": self.width, "height": self.height}
         if self.given != "{}":
             metadata.update(from_json(self.given))
         return metadata
 
 
+class Groups(NamedTuple):
+    """The images that have a metadata key, in order of slot, and a number for each one's value."""
+
+    slots: Slots
+    codes: NDArray[np.int64]
+    sizes: NDArray[np.int64]
+    """How many images have each number."""
+
+    def most_hits(self, total: int, left_out: Slots | None) -> int:
+        """Return how many groups an index of `total` images has, but for those that are wholly left out."""
+        groups = len(self.sizes) + total - len(self.slots)
+        if left_out is None or groups > len(left_out) + 1000:  # so many that a few less change nothing
+            return groups
+        codes, counts = np.unique(self.of(left_out), return_counts=True)
+        kept = np.count_nonzero(counts[codes >= 0] < self.sizes[codes[codes >= 0]])
+        return groups - len(codes) + int(kept)
+
+    def of(self, slots: Slots) -> NDArray[np.int64]:
+        """Return the group of each slot. An image without the key gets a negative number of its own."""
+        if not len(self.slots):
+            return ~slots
+        places = self.slots.searchsorted(slots)
+        return np.where(self.slots.take(places, mode="clip") == slots, self.codes.take(places, mode="clip"), ~slots)
+
+
 class Selection(ABC):
     """The images that a query may return."""
 
     count: int
+    """How many there are. A remote back end may estimate it, so use it only to choose a method."""
     notes: tuple[str, ...] = ()
 
     @cached_property
@@ -65,6 +94,9 @@ class Selection(ABC):
 
 class Snapshot(ABC):
     """A consistent, read-only view of one commit of an index."""
+
+    remote: ClassVar[bool] = False
+    """Whether rows come over a network, so that reading one costs far more than comparing it."""
 
     def __init__(self, commit: str, header: Header, row_format: RowFormat, memo: dict[object, Any]) -> None:
         self.commit = commit
@@ -94,8 +126,28 @@ class Snapshot(ABC):
     def records(self, slots: Slots) -> list[Record]: ...
 
     @abstractmethod
-    def ids(self, offset: int, limit: int) -> list[str]:
-        """Return a slice of the sorted ids."""
+    def ids(self, offset: int, limit: int, where: Where | None = None) -> list[str]:
+        """Return a slice of the sorted ids of the images that meet `where`."""
+
+    @abstractmethod
+    def slots_by_id(self) -> Slots:
+        """Return every image's slot, in order of id."""
+
+    @abstractmethod
+    def find_known(self, ids: Sequence[str]) -> Slots:
+        """Return the slots of those `ids` that the index has, in any order."""
+
+    @abstractmethod
+    def groups(self, key: str) -> Groups:
+        """Return the images grouped by their values of a metadata key."""
+
+    @abstractmethod
+    def metadata_keys(self) -> dict[str, KeyKind]:
+        """Return each metadata key, with the kind of range that it can be filtered by."""
+
+    @abstractmethod
+    def metadata_values(self, key: str, prefix: str, limit: int) -> list[str]:
+        """Return the commonest values of a key that start with `prefix`, in any letter case."""
 
     @abstractmethod
     def thumbnail(self, id: str) -> bytes:

@@ -17,8 +17,8 @@ SMALLEST_OBJECT = 0.005
 
 def without_background(picture: Picture) -> Picture:
     """Return the picture with its object masked, or `picture` itself if it has no plain backdrop."""
-    border = ~_eroded(np.ones(picture.rgb.shape[:2], np.bool_))
-    difference = np.abs(picture.rgb - _backdrop(picture.rgb, border)).max(axis=2)
+    border, from_median = compare_with_border(picture.rgb)
+    difference = np.abs(picture.rgb - _gradient(picture.rgb, border & (from_median <= LIGHTING))).max(axis=2)
     alike = difference <= ALIKE
     if alike[border].mean() < PLAIN_BORDER:
         return picture
@@ -33,11 +33,16 @@ def without_background(picture: Picture) -> Picture:
     return picture
 
 
-def _backdrop(rgb: NDArray[np.uint8], border: Mask) -> Reals:
-    """Return the backdrop's color at every pixel: a linear gradient fitted to the border."""
-    median = np.median(rgb[border], axis=0)
-    bare = border & (np.abs(rgb - median).max(axis=2) <= LIGHTING)
-    basis = np.dstack([np.ones(border.shape), *np.indices(border.shape)])
+def compare_with_border(rgb: NDArray[np.uint8]) -> tuple[Mask, Reals]:
+    """Return the border's pixels, and how many levels each pixel differs from their median color."""
+    border = np.ones(rgb.shape[:2], np.bool_)
+    border[1:-1, 1:-1] = False
+    return border, np.abs(rgb - np.median(rgb[border], axis=0).astype(np.float32)).max(axis=2)
+
+
+def _gradient(rgb: NDArray[np.uint8], bare: Mask) -> Reals:
+    """Return the backdrop's color at every pixel: a linear gradient fitted to the `bare` ones."""
+    basis = np.dstack([np.ones(bare.shape), *np.indices(bare.shape)])
     colors: Reals = basis @ np.linalg.lstsq(basis[bare], rgb[bare])[0]
     return colors
 

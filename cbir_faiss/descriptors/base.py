@@ -13,6 +13,8 @@ from cbir_faiss.descriptors.picture import Picture
 Vector: TypeAlias = NDArray[np.float32]
 Metric: TypeAlias = Literal["intersection", "euclidean", "cosine", "best-pair", "keypoints"]
 
+Aspect: TypeAlias = Literal["color", "texture", "shape", "meaning"]
+
 WORKING_SIZE = 96
 
 
@@ -26,6 +28,13 @@ class Descriptor(BaseModel):
 
     batch: ClassVar[int] = 1
     """The fewest pictures that `describe_many` should get at once, where there are so many."""
+
+    aspect: ClassVar[Aspect | None] = None
+    summary: ClassVar[str] = ""
+    """What it measures, in a sentence for people who search."""
+
+    palette_weight: ClassVar[float] = 0
+    """Its default weight in a search by palette. With 0, a palette doesn't determine it."""
 
     working_size: int = Field(WORKING_SIZE, ge=16, le=1024, description="The picture's long side, in pixels.")
 
@@ -55,6 +64,10 @@ class Descriptor(BaseModel):
     def describe_many(self, pictures: Sequence[Picture]) -> Sequence[Vector]:
         """Return a vector for each picture. Override it where a batch is cheaper."""
         return [self.describe(picture) for picture in pictures]
+
+    def describe_text(self, text: str) -> Vector:
+        """Return the vector of a picture that the words describe, for a descriptor that can."""
+        raise NotImplementedError
 
 
 class Histogram(Descriptor):

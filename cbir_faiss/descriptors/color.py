@@ -31,6 +31,9 @@ EDGE_BINS = (7, 7, 4)
 class Chroma(RelativeHistogram):
     """The bins of `kdeh-rg` that a color can lie in."""
 
+    aspect = "color"
+    summary = "The tints of the whole picture, however bright or dark they are."
+
     @property
     def size(self) -> int:
         return int(POSSIBLE_RG.sum())
@@ -41,6 +44,9 @@ class Chroma(RelativeHistogram):
 
 class SubjectColor(RelativeHistogram):
     """Hue × saturation × value of the middle, favoring vivid colors that the surroundings lack."""
+
+    aspect = "color"
+    summary = "The colors in the middle, where the subject usually is."
 
     @property
     def size(self) -> int:
@@ -54,6 +60,9 @@ class SubjectColor(RelativeHistogram):
 
 class SurroundColor(RelativeHistogram):
     """Hue × saturation × value near the frame."""
+
+    aspect = "color"
+    summary = "The colors near the frame, where the background usually is."
 
     @property
     def size(self) -> int:
@@ -69,6 +78,9 @@ class SurroundColor(RelativeHistogram):
 
 class ColorEdges(RelativeHistogram):
     """How red − green and yellow − blue change towards an edge's brighter side × the edge's strength."""
+
+    aspect = "color"
+    summary = "Which colors meet at edges."
 
     @property
     def size(self) -> int:

@@ -33,6 +33,9 @@ class CopyColor(Histogram):
     Without the second part all grey pictures would be half-way to being copies of each other.
     """
 
+    aspect = "color"
+    summary = "Colors, in a form that survives turning, dimming and light cropping."
+
     @property
     def size(self) -> int:
         return TINTS**2 + ANGLES * RINGS * TONES
@@ -52,6 +55,9 @@ class CopyColor(Histogram):
 
 class CopyStructure(Histogram):
     """An edge's direction from the center × its slope × its tone."""
+
+    aspect = "shape"
+    summary = "Edges, in a form that survives turning, dimming and light cropping."
 
     @property
     def size(self) -> int:

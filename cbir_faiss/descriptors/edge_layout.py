@@ -20,6 +20,9 @@ MIRRORED = -np.arange(ORIENTATIONS) % ORIENTATIONS
 class EdgeLayout(RelativeHistogram):
     """The prevailing edge orientations on a grid, its right half mirrored onto its left."""
 
+    aspect = "shape"
+    summary = "Which way the edges run in each part of the picture."
+
     @property
     def size(self) -> int:
         return ORIENTATIONS * GRID * GRID // 2

@@ -113,6 +113,9 @@ class KdehEdge(Histogram):
     A picture without edges has no direction to prefer, and gives the uniform histogram.
     """
 
+    aspect = "shape"
+    summary = "The directions in which edges run."
+
     operator: Operator = Field("sobel", description="What picks the edge pixels.")
     bins: int = Field(36, ge=2, le=180, description="Bins in a whole turn.")
     sigma: float = Field(4.0, gt=0, le=64, description="Sensor noise, in levels of 255.")

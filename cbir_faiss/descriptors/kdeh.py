@@ -42,6 +42,10 @@ class ColorKdeh(Histogram):
 class KdehRg(ColorKdeh):
     """Normalized r × g over [0, 1]², with r the slow axis."""
 
+    aspect = "color"
+    summary = "The balance of red, green and blue, whatever the brightness."
+    palette_weight = 1
+
     bins: int = Field(RG_BINS, ge=2, le=64, description="Bins along each axis.")
 
     @property
@@ -54,6 +58,10 @@ class KdehRg(ColorKdeh):
 
 class KdehHue(ColorKdeh):
     """Hue over [0, 2π), starting at red."""
+
+    aspect = "color"
+    summary = "Hues alone, from red through green to blue."
+    palette_weight = 1
 
     bins: HueBins = Field(20, description="Bins around the circle.")
 
@@ -68,6 +76,10 @@ class KdehHue(ColorKdeh):
 
 class KdehHsv(ColorKdeh):
     """Hue × saturation × value, with hue the slow axis."""
+
+    aspect = "color"
+    summary = "How much there is of each color, by hue, vividness and brightness."
+    palette_weight = 4
 
     bins: tuple[HueBins, ToneBins, ToneBins] = Field(
         HSV_BINS, description="Bins of hue, saturation and value. One number sets those of hue."

@@ -64,12 +64,18 @@ class Moments(Descriptor):
 class MomentsA(Moments):
     """Set A: moments of the c1c2c3 planes, which discount shading."""
 
+    aspect = "color"
+    summary = "How colors spread over the picture and its corners, whatever the shading."
+
     def planes(self, picture: Picture) -> Floats:
         return c1c2c3(picture.shared(channels))
 
 
 class MomentsB(Moments):
     """Set B: moments of the RGB planes, scaled to [0, 1]."""
+
+    aspect = "color"
+    summary = "How red, green and blue spread over the picture and its corners."
 
     def planes(self, picture: Picture) -> Floats:
         return picture.shared(levels) * np.float32(1 / 255)

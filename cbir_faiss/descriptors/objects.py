@@ -58,6 +58,9 @@ class Objects(Descriptor):
     Objects that touch count as one. A picture in which nothing stands out is one object, its frame.
     """
 
+    aspect = "shape"
+    summary = "The outlines of the few largest objects."
+
     working_size: int = Field(192, ge=16, le=1024, description="The picture's long side, in pixels.")
     count: int = Field(4, ge=1, le=16, description="The most objects kept from a picture.")
 

@@ -10,13 +10,11 @@ from numpy.typing import NDArray
 from PIL import ImageColor
 
 from cbir_faiss.descriptors.base import Descriptor, Vector
-from cbir_faiss.descriptors.kdeh import KdehHsv, KdehHue, KdehRg
 from cbir_faiss.descriptors.kernels import unit_sum
 from cbir_faiss.descriptors.picture import Picture
-from cbir_faiss.errors import InputError
+from cbir_faiss.errors import InputError, quoted
 
 MAX_COLORS = 32
-TYPE_WEIGHTS: dict[type[Descriptor], float] = {KdehHsv: 4, KdehRg: 1, KdehHue: 1}
 
 # A real surface is never one pure color: it lies partly in shade, under haze and in tinted light.
 # Each list repeats "unchanged", so that the named color stays the likeliest.
@@ -43,21 +41,24 @@ def parse_palette(text: str) -> list[Swatch]:
     return [Swatch(rgb, share / largest / total) for rgb, share in swatches]
 
 
-def palette_features(text: str, descriptors: Mapping[str, Descriptor]) -> tuple[dict[str, Vector], dict[str, float]]:
-    """Return query vectors and default weights for those of `descriptors` that a palette determines."""
-    swatches = parse_palette(text)
-    usable = {
-        name: each.model_copy(update={"stride": 1}) for name, each in descriptors.items() if type(each) in TYPE_WEIGHTS
-    }
-    if not usable:
+def palette_weights(descriptors: Mapping[str, Descriptor]) -> dict[str, float]:
+    """Return the default weights of those of `descriptors` that a palette determines."""
+    weights = {name: each.palette_weight for name, each in descriptors.items() if each.palette_weight}
+    if not weights:
         raise InputError(
             "a palette needs a descriptor of type kdeh-hsv, kdeh-rg or kdeh-hue. "
             f"The index has: {', '.join(sorted(descriptors))}."
         )
+    return weights
+
+
+def palette_features(text: str, descriptors: Mapping[str, Descriptor]) -> dict[str, Vector]:
+    """Return a palette's query vector for each of `descriptors`, which must all have a `palette_weight`."""
+    swatches = parse_palette(text)
     pictures = [Picture(_appearances(rgb)) for rgb, _ in swatches]
     shares = np.array([share for _, share in swatches])
-    features = {name: unit_sum(shares @ np.array(each.describe_many(pictures))) for name, each in usable.items()}
-    return features, {name: TYPE_WEIGHTS[type(each)] for name, each in usable.items()}
+    unstrided = {name: each.model_copy(update={"stride": 1}) for name, each in descriptors.items()}
+    return {name: unit_sum(shares @ np.array(each.describe_many(pictures))) for name, each in unstrided.items()}
 
 
 def _parse_entry(entry: str) -> Swatch:
@@ -67,13 +68,13 @@ def _parse_entry(entry: str) -> Swatch:
     except ValueError:
         rgb = None
     if rgb is None or not all(0 <= channel <= 255 for channel in rgb):
-        raise InputError(f"{name!r} is not a color. Write a palette like '#d22:3,navy:1'.")
+        raise InputError(f"{quoted(name)} is not a color. Write a palette like '#d22:3,navy:1'.")
     try:
         share = float(number) if colon else 1.0
     except ValueError:
         share = math.nan
     if not 0 < share < math.inf:
-        raise InputError(f"the share of {name} must be a number above 0, not {number!r}.")
+        raise InputError(f"the share of {name} must be a number above 0, not {quoted(number)}.")
     return Swatch(rgb, share)
 
 

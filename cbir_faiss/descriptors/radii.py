@@ -64,6 +64,9 @@ class KdehRadii(Histogram):
     A picture in which nothing stands out counts as one object, the shape of its frame.
     """
 
+    aspect = "shape"
+    summary = "The main object's outline, however it is turned."
+
     bins: int = Field(20, ge=2, le=256, description="Bins from the centroid to the largest radius.")
     width: float = Field(0.025, gt=0, le=1, description="The kernel's σ, as a share of the largest radius.")
     kernel: bool = Field(True, description="False gives the traditional histogram.")
@@ -81,6 +84,9 @@ class KdehRays(Descriptor):
 
     It doesn't change with position or scale. A picture in which nothing stands out gives its frame's.
     """
+
+    aspect = "shape"
+    summary = "The main object's outline, as it stands."
 
     rays: int = Field(8, ge=3, le=360, description="Rays, clockwise from the x axis.")
 

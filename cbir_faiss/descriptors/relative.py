@@ -31,13 +31,20 @@ class RelativeHistogram(Histogram):
         return unit_sum(np.sqrt(self.counts(picture)))
 
     def describe(self, picture: Picture) -> Vector:
-        mean, scale = _typical()[type(self).__name__]
+        mean, scale = _typical(type(self))
         deviations = (self.shares(picture) - mean) / scale
         floor = HEADROOM * np.abs(deviations).sum() / len(deviations)
         return unit_sum(np.maximum(deviations + floor, 0))
 
 
 @cache
-def _typical() -> dict[str, Floats]:
-    tables = json.loads(TYPICAL_FILE.read_bytes())
-    return {name: np.array([table["mean"], table["scale"]], np.float32) for name, table in tables.items()}
+def _typical(kind: type) -> Floats:
+    """Return the means and scales of the built-in class that `kind` is or derives from."""
+    tables = _tables()
+    table = next(tables[base.__name__] for base in reversed(kind.__mro__) if base.__name__ in tables)
+    return np.array([table["mean"], table["scale"]], np.float32)
+
+
+@cache
+def _tables() -> dict[str, dict[str, list[float]]]:
+    return dict(json.loads(TYPICAL_FILE.read_bytes()))

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from cbir_faiss.descriptors.background import compare_with_border
 from cbir_faiss.descriptors.picture import Picture
 from cbir_faiss.descriptors.planes import Mask
 
@@ -16,10 +17,7 @@ def foreground(picture: Picture) -> Mask:
         return picture.mask
     from skimage.filters import threshold_otsu
 
-    border = np.ones(picture.rgb.shape[:2], np.bool_)
-    border[1:-1, 1:-1] = False
-    background = np.median(picture.rgb[border], axis=0).astype(np.float32)
-    difference = np.abs(picture.rgb - background).max(axis=2)
+    border, difference = compare_with_border(picture.rgb)
     # Otsu's threshold suits a busy background. On a plain one it would cut off an object's dim parts.
     above_noise = LEAST_DIFFERENCE + 4 * np.median(difference[border])
     unlike: Mask = difference > max(min(threshold_otsu(difference.ravel()), above_noise), LEAST_DIFFERENCE)

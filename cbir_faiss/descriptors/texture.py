@@ -18,6 +18,9 @@ BITS = (1 << np.arange(8, dtype=np.uint8))[:, None]
 class FinePatterns(RelativeHistogram):
     """All patterns of the unsmoothed intensity: the grain of a surface."""
 
+    aspect = "texture"
+    summary = "The fine grain of surfaces."
+
     @property
     def size(self) -> int:
         return int(_mirror_classes().max()) + 1
@@ -29,6 +32,9 @@ class FinePatterns(RelativeHistogram):
 
 class CoarsePatterns(RelativeHistogram):
     """Simple patterns of the smoothed intensity: spots, ends of lines, corners and edges."""
+
+    aspect = "texture"
+    summary = "Larger patterns, such as spots, lines and corners."
 
     @property
     def size(self) -> int:

@@ -6,9 +6,10 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from cbir_faiss.backends.interface import Selection, Snapshot
-from cbir_faiss.errors import InputError
+from cbir_faiss.backends.interface import Record, Selection, Snapshot
+from cbir_faiss.errors import InputError, quoted
 from cbir_faiss.ranking.probe import ranks
+from cbir_faiss.text import composed, spellings
 from cbir_faiss.vectors.arrays import Slots
 
 Codes = NDArray[np.int64]
@@ -33,13 +34,20 @@ class Classes(NamedTuple):
         return positions[self.ranks[positions].argsort()]
 
 
+def _value(record: Record, column: str | None) -> object:
+    if not column:
+        return record.id.rpartition("/")[0]
+    metadata = record.metadata()
+    return next((metadata[key] for key in spellings(column) if key in metadata), None)
+
+
 def read_classes(snapshot: Snapshot, selection: Selection, column: str | None) -> Classes:
     records = snapshot.records(selection.slots)
-    values = (record.metadata().get(column) if column else record.id.rpartition("/")[0] for record in records)
-    texts = [None if value in (None, "") else str(value) for value in values]
+    values = (_value(record, column) for record in records)
+    texts = [None if value in (None, "") else composed(str(value)) for value in values]
     sizes = Counter(text for text in texts if text is not None)
     if len(sizes) < 2 or max(sizes.values()) < 2:
-        source = f'the metadata column "{column}"' if column else "parent folders"
+        source = f"the metadata column {quoted(column)}" if column else "parent folders"
         found = f"{len(sizes)} class{'' if len(sizes) == 1 else 'es'}" if len(sizes) < 2 else "one image a class"
         raise InputError(
             f"this needs two classes or more, and a class of two images or more, but {source} gave {found}."

@@ -1,6 +1,6 @@
 """Fitting the descriptors' weights to a labelled collection."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple, Unpack
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,6 +11,7 @@ from cbir_faiss.evaluation.classes import Classes, Codes, read_classes
 from cbir_faiss.evaluation.measures import average_precision, found_within
 from cbir_faiss.index import Index
 from cbir_faiss.models import Ranking, parse
+from cbir_faiss.options import RankingOptions
 from cbir_faiss.ranking.plan import make_plan
 from cbir_faiss.ranking.weighting import Weighting
 from cbir_faiss.vectors.arrays import Doubles, Floats
@@ -49,13 +50,27 @@ class _Half(NamedTuple):
         return {"map": self.map(weights), "precision_at_20": float(precision)}
 
 
-def fit_weights(index: Index, *, label: str | None = None, **ranking: Any) -> Fit:
-    """Return weights that raise mAP on half of each class, starting from those of the ranking options."""
+def fit_weights(index: Index, *, label: str | None = None, **ranking: Unpack[RankingOptions]) -> Fit:
+    """Return weights that raise mAP on half of each class, for `Index.save_preset`.
+
+    Args:
+        index: An index whose images have classes.
+        label: The metadata key of the class. The default is the parent folder.
+        **ranking: The `preset` or `weights` to start from, and a `where` filter.
+
+    Returns:
+        The `weights`, and the scores `before` and `after` on the other half of each class.
+
+    Raises:
+        InputError: An option isn't valid, or there aren't two classes of four images or more.
+    """
     options = parse(Ranking, ranking)
     with index.snapshot() as snapshot:
         plan = make_plan(snapshot, options)
-        if plan.stages or plan.weighting.components or options.rerank:
-            raise InputError("fitting takes one weight a descriptor: no shortlist, component weights or rerank.")
+        if plan.stages or plan.weighting.components or options.rerank or "feedback" in ranking:
+            raise InputError(
+                "fitting takes one weight a descriptor: no shortlist, component weights, feedback or rerank."
+            )
         usable = (name for name, column in snapshot.row_format.columns.items() if column.ranks)
         names = [name for name in usable if name in plan.names or name not in snapshot.missing]
         weighting = Weighting(snapshot.row_format, dict.fromkeys(names, 1.0))

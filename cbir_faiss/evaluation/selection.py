@@ -74,7 +74,21 @@ def select_features(
     beta: float | None = None,
     label: str | None = None,
 ) -> FeatureSelection:
-    """Rank a descriptor's components, and test a decision tree on the `top` ones, leaving one image out."""
+    """Rank a descriptor's components, and test a decision tree on the `top` ones, leaving one image out.
+
+    Args:
+        index: An index whose images have classes.
+        descriptor: Whose components to rank.
+        top: How many of them the tree gets.
+        beta: A fixed weight for redundancy. The default is its mean, as in mRMR.
+        label: The metadata key of the class. The default is the parent folder.
+
+    Returns:
+        The `ranking`, the tree's `confusion` matrix, and query `weights` that keep the top components alone.
+
+    Raises:
+        InputError: An option isn't valid, or there are fewer than two classes.
+    """
     from sklearn.tree import DecisionTreeClassifier
 
     with index.snapshot() as snapshot:

@@ -1,4 +1,4 @@
-"""A query aimed at a snapshot: scoring images, and putting them in order."""
+"""One query row and the snapshot that it searches: scoring images, and putting them in order."""
 
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
@@ -6,9 +6,12 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from cbir_faiss.backends.interface import Snapshot
+from cbir_faiss.backends.interface import Groups, Snapshot
 from cbir_faiss.ranking.weighting import Weighting
 from cbir_faiss.vectors.arrays import Doubles, Rows, Slots
+from cbir_faiss.vectors.metrics.column import Column
+
+Positions = NDArray[np.intp]
 
 
 class Scored(NamedTuple):
@@ -17,8 +20,8 @@ class Scored(NamedTuple):
     parts: Doubles
     """Each descriptor's own distance, with shape (slots, names)."""
 
-    def take(self, positions: NDArray[np.intp]) -> "Scored":
-        return Scored(self.slots[positions], self.distances[positions], self.parts.take(positions, 0))
+    def take(self, positions: Positions | slice) -> "Scored":
+        return Scored(self.slots[positions], self.distances[positions], self.parts[positions])
 
     def join(self, other: "Scored") -> "Scored":
         return Scored._make(map(np.concatenate, zip(self, other, strict=True)))
@@ -27,16 +30,26 @@ class Scored(NamedTuple):
 class Probe(NamedTuple):
     snapshot: Snapshot
     row: Rows
-    own: int | None = None
-    """The query's slot, if it is a stored image that the results leave out."""
-    id_ranks: Callable[[Slots], NDArray[np.intp]] | None = None
+    left_out: Slots | None = None
+    """Sorted slots that are never hits, such as the query's own."""
+    groups: Groups | None = None
+    """If given, only the best image of each group is a hit."""
+    text_column: Column | None = None
+    """The column whose vector came from words. Such a vector lies far from those of all images."""
+    id_ranks: Callable[[Slots], Positions] | None = None
     """Gives numbers that sort as the slots' ids do. A whole ranking has too many ties to look their ids up."""
+    candidates: Slots | None = None
+    """The first candidates, if they were found together with those of other queries."""
 
     def others(self, slots: Slots) -> Slots:
-        return slots if self.own is None else slots[slots != self.own]
+        """Return the slots that aren't left out."""
+        if self.left_out is None:
+            return slots
+        kept: Slots = slots[self.left_out.take(self.left_out.searchsorted(slots), mode="clip") != slots]
+        return kept
 
     def score(self, weighting: Weighting, slots: Slots) -> Scored:
-        """Return the true distances of the slots, in their order, without the query's own."""
+        """Return the true distances of the slots that aren't left out, in their order."""
         slots = self.others(slots)
         parts = weighting.measure(self.snapshot, self.row, slots)
         return Scored(slots, weighting.mean(parts), parts)
@@ -44,9 +57,39 @@ class Probe(NamedTuple):
     def best(self, scored: Scored, k: int) -> Scored:
         return scored.take(self.lowest(scored.slots, scored.distances, k))
 
-    def lowest(self, slots: Slots, values: Doubles, k: int) -> NDArray[np.intp]:
-        """Return the positions of the `k` lowest values in order. Ties go by id."""
-        order: NDArray[np.intp]
+    def cut(self, scored: Scored, k: int) -> float:
+        """Return the distance of the `k`th hit among `scored`, or infinity if there are fewer."""
+        distances = scored.distances
+        if self.groups:
+            distances = distances[self._group_bests(scored.slots, distances, k)]
+        return float(np.partition(distances, k - 1)[k - 1]) if len(distances) >= k else np.inf
+
+    def keys(self, slots: Slots) -> NDArray[np.int64]:
+        """Return numbers that no two hits may share."""
+        return self.groups.of(slots) if self.groups else slots
+
+    def lowest(self, slots: Slots, values: Doubles, k: int) -> Positions:
+        """Return the positions of the `k` hits with the lowest values, in order. Ties go by id."""
+        if self.groups and len(values):
+            bests = self._group_bests(slots, values, k)
+            near = (values <= values[bests[:k][-1]]).nonzero()[0]
+            order: Positions = near[self._sorted(slots[near], values[near], len(near))]
+            return order[_firsts(self.groups.of(slots[order]))[:k]]
+        return self._sorted(slots, values, k)
+
+    def _group_bests(self, slots: Slots, values: Doubles, k: int) -> Positions:
+        """Return the position of the lowest value of each group, in order: for `k` groups or more, or for all."""
+        size = 8 * k
+        while True:
+            near = values.argpartition(size)[:size] if 4 * size < len(values) else np.arange(len(values))
+            near = near[values[near].argsort()]
+            bests: Positions = near[_firsts(self.keys(slots[near]))]
+            if len(bests) >= k or len(near) == len(values):
+                return bests
+            size *= 8
+
+    def _sorted(self, slots: Slots, values: Doubles, k: int) -> Positions:
+        order: Positions
         if len(values) > 4 * k + 512:
             near = (values <= np.partition(values, k - 1)[k - 1]).nonzero()[0]
             order = near[values[near].argsort()]
@@ -62,10 +105,15 @@ class Probe(NamedTuple):
             order[tied] = order[tied][np.lexsort((by_id, ranked[tied]))]
         return order[:k]
 
-    def _look_up_ranks(self, slots: Slots) -> NDArray[np.intp]:
+    def _look_up_ranks(self, slots: Slots) -> Positions:
         return ranks([record.id for record in self.snapshot.records(slots)])
 
 
-def ranks(ids: Sequence[str]) -> NDArray[np.intp]:
+def _firsts(keys: NDArray[np.int64]) -> Positions:
+    """Return where each key first occurs, in order."""
+    return np.sort(np.unique(keys, return_index=True)[1])
+
+
+def ranks(ids: Sequence[str]) -> Positions:
     """Return each id's place in sorted order."""
     return np.argsort(sorted(range(len(ids)), key=ids.__getitem__))

@@ -1,11 +1,12 @@
 """What a search returns."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from pydantic import JsonValue
 
 from cbir_faiss.backends.interface import Record
 from cbir_faiss.models import Metadata
@@ -45,9 +46,16 @@ class Hit:
 
     @property
     def metadata(self) -> Metadata:
+        """A new dict of the image's metadata."""
         return self._record.metadata()
 
+    @property
+    def size(self) -> tuple[int, int]:
+        """The upright picture's width and height in pixels, whatever the metadata says."""
+        return self._record.width, self._record.height
+
     def as_dict(self) -> dict[str, Any]:
+        """Return the hit as plain data, for JSON."""
         return {
             "id": self.id,
             "distance": self.distance,
@@ -77,8 +85,30 @@ class Hits(list[Hit]):
         """The weights within each descriptor that has them."""
         self.notes = notes
         """Anything that the caller may not expect, such as feedback that had too few marks."""
+        self.as_html: Callable[[Hits], str] | None = None
+        """Draws the hits in a notebook, with pictures from their index."""
 
     def as_dict(self) -> dict[str, Any]:
         """Return the result as plain data, for JSON."""
         hits = [hit.as_dict() for hit in self]
         return {"hits": hits, "weights": self.weights, "components": self.components, "notes": self.notes}
+
+    def to_records(self) -> list[dict[str, JsonValue]]:
+        """Return a flat dict for each hit, as `pandas.DataFrame` takes them.
+
+        The keys are `rank`, `id`, `distance`, `score`, `parts.NAME` for each descriptor, and those of the metadata.
+        A metadata key that is one of the others becomes `metadata.KEY`.
+        """
+        records = []
+        for rank, hit in enumerate(self, 1):
+            record: dict[str, JsonValue] = {"rank": rank, "id": hit.id, "distance": hit.distance, "score": hit.score}
+            record |= {f"parts.{name}": part for name, part in hit.parts.items()}
+            record |= {f"metadata.{key}" if key in record else key: value for key, value in hit.metadata.items()}
+            records.append(record)
+        return records
+
+    def _repr_html_(self) -> str | None:
+        return self.as_html(self) if self.as_html else None
+
+    def __getstate__(self) -> dict[str, object]:
+        return vars(self) | {"as_html": None}  # an open index can't be pickled

@@ -8,15 +8,15 @@ from cbir_faiss.ranking.probe import Probe
 from cbir_faiss.ranking.weighting import Weighting
 from cbir_faiss.vectors.arrays import Doubles, Floats, Slots, squared_distances
 
-POOL = 600  # candidates, shared among the query and the relevant images
+POOL = 600  # images to score, shared among the query and the relevant images
 FEWEST_EACH = 16
-MOST_SURVIVORS = 5000  # of a shortlist, that are scored
-WIDTH = 0.6  # of the candidates' typical squared distance from the query
+MOST_SURVIVORS = 5000  # the most images of a shortlist that are scored
+WIDTH = 0.6  # of the pool's typical squared distance from the query
 RIDGE = 0.03
-IRRELEVANT = -0.1  # nearly what an unknown image gets: at −1, whatever is far from all marks wins
+IRRELEVANT = -0.1  # close to an unmarked image's 0. At −1, images far from all marks would win.
 
 
-def candidates(
+def pool(
     probe: Probe,
     weighting: Weighting,
     selection: Selection,
@@ -42,7 +42,7 @@ def relevance(points: Floats, relevant: Floats, irrelevant: Floats) -> Doubles:
     targets = np.repeat([1.0, IRRELEVANT], [1 + len(relevant), len(irrelevant)])
     to_marks = squared_distances(points, marked)
     among_marks, from_query = squared_distances(marked, marked), np.sort(to_marks[:, 0])
-    # With few dimensions, as for moments, the marks lie far closer together than the candidates do.
+    # With few dimensions, as for moments, the marks lie far closer together than the pool does.
     span = max(among_marks[0].max(), from_query[:20][-1])
     width = float(min(WIDTH * from_query[len(from_query) // 2], span)) or 1.0
     kernel = np.exp(among_marks / -width, dtype=np.float64)

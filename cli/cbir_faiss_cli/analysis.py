@@ -13,6 +13,9 @@ if TYPE_CHECKING:
     from cbir_faiss.evaluation import Evaluation
 
 
+DEPTHS = "10,20,40"
+
+
 def eval(
     location: options.Location,
     preset: options.Preset = None,
@@ -28,7 +31,7 @@ def eval(
         Option(metavar="RANKING", help="Score this too: a preset, or NAME=W+NAME=W; add @graph to rerank it."),
     ] = None,
     label: options.Label = None,
-    at: Annotated[str, Option(metavar="K,K", help="Where to measure precision and recall.")] = "10,20,40",
+    at: Annotated[str, Option(metavar="K,K", help="Where to measure precision and recall.")] = DEPTHS,
     sample: Annotated[int | None, Option(metavar="N", help="Use N random queries, not every image.")] = None,
     fit: Annotated[
         str | None, Option(metavar="NAME", help="Fit weights to the classes; save them as this preset.")
@@ -45,11 +48,11 @@ def eval(
     main = options.ranking(preset, weights, shortlist, where, exact=exact, feedback=feedback, rerank=rerank)
     with Index.open(location) as index:
         if fit is not None:
-            if compare or html or rounds or feedback:
+            if compare or html or rounds or feedback or sample or at != DEPTHS:
                 raise InputError("--fit stands alone. Afterwards, compare its preset with --compare NAME.")
             _fit(index, fit, label, main, as_json)
             return
-        name = "+".join(weights or ()) or preset or "similar"
+        name = "+".join(weights or ()) or preset or index.info()["default_preset"]
         rankings = {" > ".join([*(shortlist or ()), name]) + (f"@{rerank}" if rerank else ""): main}
         for text in compare or ():
             base, _, reranker = text.partition("@")
@@ -80,6 +83,13 @@ def eval(
         show_json(next(iter(plain.values())) | ({"rankings": plain} if compare else {}))
     else:
         _show_scores(rows, unseen=bool(rounds))
+        for title, result in results.items():
+            if cut := result.no_match:
+                show()
+                show(
+                    f'To say "no match" by {title}, try --max-distance {cut.max_distance:g}. It keeps a right hit for '
+                    f"{cut.kept:.0%} of queries, and gives {cut.refused:.0%} no hit if their class is absent."
+                )
     if html:
         from cbir_faiss.reports.pages import evaluation_page
 

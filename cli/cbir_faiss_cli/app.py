@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from cbir_faiss import CbirError
-from cbir_faiss_cli import analysis, building, searching, sharing
+from cbir_faiss_cli import analysis, building, bulk, searching, sharing
 from cbir_faiss_cli.output import say, show
 
 app = typer.Typer(
@@ -23,6 +23,7 @@ for command in (
     searching.demo,
     building.build,
     searching.query,
+    bulk.neighbors,
     building.info,
     building.verify,
     building.remove,
@@ -32,6 +33,7 @@ for command in (
     analysis.select_features,
     analysis.inspect,
     sharing.serve,
+    bulk.matrix,
     sharing.export,
     sharing.publish,
 ):

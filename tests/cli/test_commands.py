@@ -13,22 +13,6 @@ from tests.support import save
 ID = "group0/family03/0003.bmp"
 
 
-@pytest.fixture
-def run(monkeypatch, capsys, tmp_path):
-    """Run a command line in the test's folder, and return what it printed."""
-    monkeypatch.chdir(tmp_path)
-
-    def run(*arguments, status=0):
-        monkeypatch.setattr(sys, "argv", ["cbir-faiss", *map(str, arguments)])
-        with pytest.raises(SystemExit) as exit:
-            main()
-        printed = capsys.readouterr()
-        assert exit.value.code == status, printed.err
-        return printed
-
-    return run
-
-
 def test_build_reports_and_strict_fails_on_a_skip(run, photos):
     (photos / "bad.jpg").write_bytes(b"")
     (photos / "m.csv").write_text("id,brand\na/0.png,acme\nlost.png,zed\n")

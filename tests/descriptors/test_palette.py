@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from cbir_faiss.descriptors.kdeh import KdehHsv, KdehHue, KdehRg
-from cbir_faiss.descriptors.palette import palette_features, parse_palette
+from cbir_faiss.descriptors.palette import palette_weights, palette_features, parse_palette
 from cbir_faiss.descriptors.picture import Picture
 from cbir_faiss.descriptors.texture import FinePatterns
 from cbir_faiss.errors import InputError
@@ -39,15 +39,15 @@ def test_a_bad_palette_names_its_fault(text, message):
 
 
 def test_variants_are_found_by_type_and_other_descriptors_left_out():
-    features, weights = palette_features("teal", {"hue30": KdehHue(bins=30), "grain": FinePatterns()})
-    assert set(features) == set(weights) == {"hue30"}
+    assert set(palette_weights({"hue30": KdehHue(bins=30), "grain": FinePatterns()})) == {"hue30"}
+    features = palette_features("teal", {"hue30": KdehHue(bins=30)})
     assert features["hue30"].shape == (30,)
     assert features["hue30"].sum() == pytest.approx(1)
 
 
 def test_an_index_without_color_histograms_is_refused():
     with pytest.raises(InputError, match="has: grain"):
-        palette_features("teal", {"grain": FinePatterns()})
+        palette_weights({"grain": FinePatterns()})
 
 
 @pytest.mark.parametrize(
@@ -59,7 +59,7 @@ def test_the_picture_with_the_right_shares_is_nearest(red, blue, noise):
     def distance(text, red_rows):
         pixels = np.where(np.arange(40)[:, None, None] < red_rows, red, blue) + rng.normal(0, noise, (40, 40, 3))
         picture = Picture(pixels.clip(0, 255).astype(np.uint8))
-        features, weights = palette_features(text, DESCRIPTORS)
+        features, weights = palette_features(text, DESCRIPTORS), palette_weights(DESCRIPTORS)
         return sum(
             weight * np.abs(features[name] - DESCRIPTORS[name].describe(picture)).sum()
             for name, weight in weights.items()

@@ -101,3 +101,17 @@ def test_one_class_is_refused(empty, tool):
     fill(empty, "aaaa")
     with pytest.raises(InputError, match="gave 1 class"):
         tool(empty)
+
+
+def test_each_query_has_its_scores_and_a_distance_is_suggested(library):
+    scores = evaluate(library, sample=60, at=[10])
+    records = scores.to_records()
+    assert np.mean([each["precision@10"] for each in records]) == pytest.approx(scores.precision[10])
+    kept = refused = 0
+    for each in records:
+        own = {"id": each["id"], "max_distance": scores.no_match.max_distance, "exact": True}
+        kept += bool(library.search(where={"folder": each["label"]}, **own))
+        refused += not library.search(where={"folder": {"not": each["label"]}}, **own)
+    assert (kept / 60, refused / 60) == pytest.approx((scores.no_match.kept, scores.no_match.refused))
+    assert kept + refused > 75
+    assert "<table" in scores._repr_html_()

@@ -1,10 +1,7 @@
-"""The documents in schemas/, made from the models: python -m cbir_faiss.schemas FOLDER"""
+"""The documents in schemas/, made from the models."""
 
 import json
-import sys
-from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
 
 from cbir_faiss.descriptors.registry import TYPES
 from cbir_faiss.index import Index
@@ -12,17 +9,13 @@ from cbir_faiss.models import Config, Query
 from cbir_faiss.service.app import create_app
 
 
-def documents() -> dict[str, Any]:
+def documents() -> dict[str, str]:
     with TemporaryDirectory() as folder, Index.create(folder) as index:
         openapi = create_app(index).openapi()
-    return {
+    models = {
         "query.json": Query.model_json_schema(),
         "config.json": Config.model_json_schema(),
         "descriptors.json": {"$defs": {name: kind.model_json_schema() for name, kind in TYPES.items()}},
         "openapi.json": openapi,
     }
-
-
-if __name__ == "__main__":
-    for name, document in documents().items():
-        Path(sys.argv[1], name).write_text(json.dumps(document, indent=2) + "\n")
+    return {f"schemas/{name}": json.dumps(model, indent=2) + "\n" for name, model in models.items()}

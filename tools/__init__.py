@@ -1,0 +1,1 @@
+"""What makes the generated files: python -m tools"""
