@@ -19,5 +19,3 @@ def run(monkeypatch, capsys, tmp_path):
         return printed
 
     return run
-
-

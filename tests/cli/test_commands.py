@@ -1,5 +1,4 @@
 import json
-import sys
 from importlib.metadata import version
 
 import numpy as np
@@ -7,7 +6,6 @@ import pytest
 from PIL import Image
 
 from cbir_faiss import Index
-from cbir_faiss_cli.app import main
 from tests.support import save
 
 ID = "group0/family03/0003.bmp"

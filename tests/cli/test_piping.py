@@ -45,7 +45,9 @@ def test_filters(run, shop, filters, expected):
     assert sorted(printed.out.split()) == expected
 
 
-@pytest.mark.parametrize("text", ["price=12,50..20", "price=>5", "price==15", "price<>5", "price~5", "added>June", "=5"])
+@pytest.mark.parametrize(
+    "text", ["price=12,50..20", "price=>5", "price==15", "price<>5", "price~5", "added>June", "=5"]
+)
 def test_a_filter_that_is_not_understood_is_an_error(run, shop, text):
     assert run("query", "shop", "--id", "b/4.png", "--where", text, status=1).err.count("\n") == 1
 

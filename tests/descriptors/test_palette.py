@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from cbir_faiss.descriptors.kdeh import KdehHsv, KdehHue, KdehRg
-from cbir_faiss.descriptors.palette import palette_weights, palette_features, parse_palette
+from cbir_faiss.descriptors.palette import palette_features, palette_weights, parse_palette
 from cbir_faiss.descriptors.picture import Picture
 from cbir_faiss.descriptors.texture import FinePatterns
 from cbir_faiss.errors import InputError
@@ -27,7 +27,7 @@ def test_colors_and_shares_are_read(text, expected):
     [
         ("", "not a color"),
         ("red,", "not a color"),
-        ("reddish:2", "'reddish' is not a color"),
+        ("reddish:2", '"reddish" is not a color'),
         ("rgb(300,0,0)", "not a color"),
         *((f"red:{share}", "share of red") for share in ("", "0", "-1", "nan", "inf", "much")),
         (",".join(["red"] * 33), "at most 32"),
