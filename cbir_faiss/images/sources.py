@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from cbir_faiss.errors import ImageError, ImageTooLargeError
+from cbir_faiss.errors import ImageError, ImageTooLargeError, quoted
 from cbir_faiss.images.color import is_deep_grey, scale_deep_grey
 
 Pixels: TypeAlias = NDArray[np.uint8]
@@ -91,8 +91,8 @@ def naming(source: object) -> Iterator[None]:
     except ImageError as error:
         if not isinstance(source, str | os.PathLike):
             raise
-        path = os.fspath(source)
-        shown = path if len(path) <= 300 else f"{path[:100]}…"  # such as base64 text that was taken for a path
+        path = os.fsdecode(source)
+        shown = path if len(path) <= 300 and path.isprintable() else quoted(path)  # such as base64 text, or a newline
         raise type(error)(f"can't read {shown}: {error}") from error
 
 

@@ -206,6 +206,12 @@ def test_what_is_no_image_is_refused(source):
         decode(source, 48)
 
 
+@pytest.mark.parametrize("path", ["two\nlines.jpg", "x" * 50_000], ids=["newline", "long"])
+def test_an_odd_path_gives_one_short_line(path):
+    with pytest.raises(ImageError, match=r"^[^\n]{,300}$"):
+        decode(path, 48)
+
+
 def test_only_regular_files_are_read(tmp_path):
     with pytest.raises(ImageError, match=r"missing\.jpg"):
         decode(tmp_path / "missing.jpg", 48)
