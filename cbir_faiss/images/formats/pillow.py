@@ -93,7 +93,7 @@ class GifReader(PillowReader):
     """A GIF file. Pillow may fill a whole canvas on opening one, so it is open only while memory is reserved."""
 
     def __init__(self, content: bytes, frame: int, plugin: Plugin) -> None:
-        self._reopen = lambda: plugin(io.BytesIO(content))
+        self._reopen: Callable[[], Image.Image] = lambda: plugin(io.BytesIO(content))
         width, height = struct.unpack_from("<HH", content, 6)
         self._canvas = width * height
         with reserve(self._canvas):
