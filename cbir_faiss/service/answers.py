@@ -1,21 +1,22 @@
-"""Answering searches: from the cache, in a batch with other cheap ones, or alone on a lane that suits their cost."""
+"""Answering searches: from the cache, in a batch with other quick ones, or alone on a lane that suits their cost."""
 
 import asyncio
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Awaitable, Sequence
+from typing import NamedTuple, TypeAlias
 
 from pydantic_core import to_json
 from starlette.requests import Request
 
 from cbir_faiss.backends.interface import Snapshot
 from cbir_faiss.cache import Cache
+from cbir_faiss.descriptors.presets import EMBEDDING_TYPES
 from cbir_faiss.errors import CbirError, ImageError, InputError
 from cbir_faiss.index import Index
-from cbir_faiss.querying import answer
+from cbir_faiss.querying import answer, answer_all, is_quick, resolve
 from cbir_faiss.ranking.results import Hits
 from cbir_faiss.service import limits
 from cbir_faiss.service.batching import Batcher
-from cbir_faiss.service.lanes import Lane, Lanes
+from cbir_faiss.service.lanes import Lane, Lanes, while_connected
 from cbir_faiss.service.messages import SearchRequest
 
 CACHED_ANSWERS = 12_000
@@ -45,54 +46,64 @@ class Answer(NamedTuple):
     commit: str
 
 
+Outcome: TypeAlias = Answer | CbirError
+
+
 class Answers:
     """The searches of one worker process. Catalogs repeat theirs, so answers are cached until the next commit."""
 
     def __init__(self, index: Index, lanes: Lanes) -> None:
         self._index, self._lanes = index, lanes
-        # A database does a batch's queries one after another, so there each goes to a connection of its own.
-        self._batcher = Batcher(lanes.quick, self._answer_if_cheap, 1 if index.is_published else limits.BATCH)
+        # A database would run a batch's queries one after another, so there each gets a connection of its own.
+        largest = 1 if index.is_published else limits.BATCH
+        self._plain = Batcher(lanes.quick, self._answer_if_quick, largest)
+        self._filtered = Batcher(lanes.filtered, self._answer_if_quick, largest)
         # The commit is in the key, as a slow search may store its answer after the next commit has been seen.
         self._cache: Cache[tuple[str, bytes | None], Answer] = Cache(CACHED_ANSWERS)
         self._latest_commit = ""
 
     async def one(self, request: Request, search: Search) -> Answer:
         """Return a search's answer, or raise its error."""
-        outcome = await self._finish(request, search, await self._batcher.submit(search))
+        outcome = await self._finish(request, search, await self._submit(request, search))
         if isinstance(outcome, CbirError):
             raise outcome
         return outcome
 
-    async def many(self, request: Request, searches: Sequence[Search]) -> list[Answer | CbirError]:
+    async def many(self, request: Request, searches: Sequence[Search]) -> list[Outcome]:
         """Return each search's answer or its own error."""
-        outcomes = await asyncio.gather(*map(self._batcher.submit, searches))
-        # The costly ones go one at a time, so that other requests get their turns in between.
+        batched = asyncio.gather(*(self._batcher(search).submit(search) for search in searches))
+        outcomes = await while_connected(request, batched)
+        # The slow ones go one at a time, so that other requests get their turns in between.
         return [await self._finish(request, *each) for each in zip(searches, outcomes, strict=True)]
 
-    async def _finish(self, request: Request, search: Search, outcome: Answer | CbirError | Lane) -> Answer | CbirError:
+    def _batcher(self, search: Search) -> Batcher[Search, Outcome | Lane]:
+        # The first use of a filter or a grouping may read the metadata of every image.
+        return self._filtered if search.query.where or search.query.group_by else self._plain
+
+    def _submit(self, request: Request, search: Search) -> Awaitable[Outcome | Lane]:
+        batcher = self._batcher(search)
+        # A plain search takes little more time than watching its client would.
+        return batcher.submit(search) if batcher is self._plain else while_connected(request, batcher.submit(search))
+
+    async def _finish(self, request: Request, search: Search, outcome: Outcome | Lane) -> Outcome:
         return await outcome.run_for(request, self._answer_alone, search) if isinstance(outcome, Lane) else outcome
 
-    def _answer_if_cheap(self, searches: list[Search]) -> list[Answer | CbirError | Lane]:
-        """Answer the cached and the cheap searches on one snapshot, and return the lane for each of the others."""
+    def _answer_if_quick(self, searches: list[Search]) -> list[Outcome | Lane]:
+        """Answer the cached and the quick searches on one snapshot, and return the lane for each of the others."""
         with self._index.snapshot() as snapshot:
             commit = snapshot.commit
             if commit != self._latest_commit:
                 self._latest_commit = commit
                 self._cache.clear()
-            outcomes: list[Answer | CbirError | Lane] = [
-                self._cache.get((commit, search.cache_key)) or self._lane(snapshot, search) for search in searches
-            ]
-            cheap = [place for place, outcome in enumerate(outcomes) if outcome is self._lanes.quick]
-            for place in cheap:
-                try:
-                    outcomes[place] = self._encode(
-                        commit, searches[place], answer(snapshot, searches[place].query, None)
-                    )
-                except InputError as error:
-                    outcomes[place] = error
-        return outcomes
+            known = [self._cache.get((commit, each.cache_key)) or self._slow_lane(snapshot, each) for each in searches]
+            quick = [(search.query, None) for search, outcome in zip(searches, known, strict=True) if not outcome]
+            found = iter(answer_all(snapshot, quick))
+        return [
+            outcome or self._encode(commit, search, next(found))
+            for search, outcome in zip(searches, known, strict=True)
+        ]
 
-    def _answer_alone(self, search: Search) -> Answer | CbirError:
+    def _answer_alone(self, search: Search) -> Outcome:
         try:
             image = search.query.image_bytes(search.upload)
             with self._index.snapshot() as snapshot:
@@ -100,17 +111,22 @@ class Answers:
         except (InputError, ImageError) as error:
             return error
 
-    def _lane(self, snapshot: Snapshot, search: Search) -> Lane | CbirError:
-        if search.has_image:
-            return self._lanes.uploads
-        query = search.query
-        costly = query.exact or query.rerank or query.palette or query.relevant or query.irrelevant
-        scans = query.shortlist or any(
-            isinstance(weight, list) or name == "objects" for name, weight in (query.weights or {}).items()
-        )
-        return self._lanes.costly if costly or scans or query.offset + query.k > 100 else self._lanes.quick
+    def _slow_lane(self, snapshot: Snapshot, search: Search) -> Lane | InputError | None:
+        """Return the lane for a search by its resolved plan, or its error, or None if it is quick enough to batch."""
+        lanes, query = self._lanes, search.query
+        try:
+            if query.text is not None:
+                return lanes.models
+            if not search.has_image:
+                return None if is_quick(snapshot, query) else lanes.costly
+            specs, plan = snapshot.row_format.specs, resolve(snapshot, query, has_example=True)
+            return lanes.models if any(specs[name].type in EMBEDDING_TYPES for name in plan.names) else lanes.uploads
+        except InputError as error:
+            return error
 
-    def _encode(self, commit: str, search: Search, hits: Hits) -> Answer:
+    def _encode(self, commit: str, search: Search, hits: Hits | CbirError) -> Outcome:
+        if isinstance(hits, CbirError):
+            return hits
         encoded = Answer(to_json(hits.as_dict()), commit)
         if search.cache_key and len(encoded.json) <= LONGEST_ANSWER:
             self._cache[commit, search.cache_key] = encoded

@@ -17,7 +17,7 @@ from cbir_faiss.index import Index
 from cbir_faiss.service.access import Access
 from cbir_faiss.service.guard import Guard
 from cbir_faiss.service.lanes import Lanes
-from cbir_faiss.service.messages import BatchRequest, MetadataChanges, Problem
+from cbir_faiss.service.messages import BatchRequest, MatchRequest, MetadataChanges, Problem
 from cbir_faiss.service.metrics import Metrics
 from cbir_faiss.service.prefix import Prefix, clean_prefix
 from cbir_faiss.service.refusals import refuse
@@ -26,7 +26,7 @@ from cbir_faiss.service.routes import images, searching, status, writing
 
 PAGE = Path(__file__).with_name("page")
 # Routes parse these themselves, which takes half the time of FastAPI's way and works under any content type.
-REQUEST_MODELS = (BatchRequest, MetadataChanges)
+REQUEST_MODELS = (BatchRequest, MatchRequest, MetadataChanges)
 
 
 class Service(FastAPI):

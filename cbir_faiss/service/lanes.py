@@ -38,6 +38,7 @@ class Lanes:
     def __init__(self, remote: bool) -> None:
         # In a folder, one thread that answers in batches beats several that take turns with the GIL.
         self.quick = Lane("quick", 8 if remote else 1)
+        self.filtered = Lane("filtered", 8 if remote else 1)
         self.costly = Lane("costly", 2)
         self.uploads = Lane("uploads", 2)
         self.models = Lane("models", 1)

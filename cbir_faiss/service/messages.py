@@ -4,16 +4,20 @@ import re
 from base64 import b64decode
 from typing import Annotated, Literal
 
-from pydantic import BaseModel, Field, JsonValue, RootModel
+from pydantic import BaseModel, Field, RootModel
 
+from cbir_faiss.backends.interface import KeyKind
 from cbir_faiss.errors import InputError
-from cbir_faiss.models import Metadata, Model, Query, Text
+from cbir_faiss.matching.search import MatchQuery
+from cbir_faiss.models import Ids, Metadata, Model, Query
 from cbir_faiss.service import limits
 
 DATA_URI_START = re.compile(r"\Adata:[^,]*;base64,", re.IGNORECASE)
 
-Marks = Annotated[tuple[Text, ...], Field(max_length=limits.MARKS)]
+Marks = Annotated[Ids, Field(max_length=limits.MARKS)]
 HitCount = Annotated[int, Field(ge=1, le=limits.HITS, description="How many hits to return.")]
+Size = Annotated[tuple[int, int], Field(description="The upright image's width and height, in pixels.")]
+Corners = list[tuple[float, float]]
 
 
 class WithImage(Model):
@@ -44,6 +48,12 @@ class SearchRequest(WithImage, Query):
     irrelevant: Marks = Field((), description="Ids marked as bad results.")
 
 
+class MatchRequest(WithImage, MatchQuery):
+    """An image or an id, whose edited copies and originals are wanted."""
+
+    k: HitCount = 20
+
+
 class MetadataChanges(RootModel[dict[str, Metadata]]):
     """For each id, the keys to set. A null value clears its key."""
 
@@ -67,6 +77,21 @@ class SearchResponse(BaseModel):
     notes: list[str]
 
 
+class Match(BaseModel):
+    id: str
+    score: float = Field(description="From 0 to 1. Higher is better.")
+    region: Corners = Field(description="The corners of what the two share, in the stored image's upright pixels.")
+    query_region: Corners = Field(description="The same corners, in the query's upright pixels.")
+    size: Size
+    metadata: Metadata
+
+
+class MatchResponse(BaseModel):
+    hits: list[Match]
+    query_size: Size
+    notes: list[str]
+
+
 class Problem(BaseModel):
     detail: str = Field(description="One line that names the cause.")
 
@@ -82,7 +107,7 @@ class BatchResponse(BaseModel):
 class StoredImage(BaseModel):
     id: str
     metadata: Metadata
-    size: tuple[int, int] = Field(description="The width and height of the upright original, in pixels.")
+    size: Size
 
 
 class UpdatedImage(BaseModel):
@@ -96,13 +121,17 @@ class Updated(BaseModel):
 
 class Listing(BaseModel):
     ids: list[str]
-    total: int
+    total: int = Field(description="How many images meet the filter.")
+    commit: str
+    notes: list[str]
 
 
-class Info(BaseModel):
-    total: int
-    descriptors: dict[str, dict[str, JsonValue]]
-    presets: dict[str, dict[str, JsonValue]]
+class MetadataKeys(BaseModel):
+    keys: dict[str, KeyKind] = Field(description="Each key's kind. A range can filter numbers and dates.")
+
+
+class MetadataValues(BaseModel):
+    values: list[str] = Field(description="As text, commonest first.")
 
 
 class Health(BaseModel):

@@ -7,6 +7,7 @@ import numpy as np
 from cbir_faiss.descriptors.presets import EMBEDDING_TYPES
 from cbir_faiss.errors import InputError
 from cbir_faiss.index import Index
+from cbir_faiss.matching.search import MatchQuery, find_matches
 from cbir_faiss.vectors.extraction import Extractor
 
 
@@ -20,6 +21,10 @@ def warm_up(index: Index) -> None:
     # An index may not support every kind of search, and still serves the others.
     with suppress(InputError):
         index.extract(noise)
+    with suppress(InputError):
+        index.search(text="a photo")
+    with suppress(InputError), index.snapshot() as snapshot:
+        find_matches(snapshot, MatchQuery(), noise)
     for preset in index.info()["presets"]:
         with suppress(InputError):
             index.search_many(ids=index.ids(limit=1), preset=preset)

@@ -4,13 +4,19 @@ import io
 import json
 from base64 import b64encode
 
+import numpy as np
 import pytest
 from PIL import Image
 
 from cbir_faiss import Index
 from cbir_faiss.service import limits
 from tests.service.support import ID, client_of
-from tests.support import encoded, picture, save
+from tests.support import SMALL, encoded, picture, save
+
+
+def scene(seed):
+    """Return a picture with enough corners for keypoints."""
+    return np.vstack([np.hstack([picture(100 * seed + 5 * row + n) for n in range(5)]) for row in range(6)])
 
 
 @pytest.fixture(scope="module")
@@ -28,6 +34,8 @@ def client(index):
         {"id": ID, "where": {"number": {"lt": 500}, "brand": ["acme"]}, "rerank": "graph"},
         {"id": ID, "relevant": ["group2/family25/0025.bmp"], "shortlist": [{"weights": {"kdeh-hue": 1}, "k": 50}]},
         {"palette": "#d22:3,navy:1"},
+        {"id": ID, "group_by": "folder", "exclude": ["group0/family03/0043.bmp", 7], "max_distance": 0.5},
+        {"id": ID, "where": {"brand": {"not": "acme"}, "sale": {"exists": False}}},
     ],
 )
 def test_answers_equal_the_library_s(client, index, options):
@@ -69,7 +77,7 @@ def test_no_option_or_image_is_silently_dropped(client):
         ({}, 422, "exactly one"),
         ({"id": ID, "k": limits.HITS + 1}, 422, str(limits.HITS)),
         ({"id": ID, "weights": {"kdeh-hsb": 1}}, 422, "kdeh-hsb"),
-        ({"image": "bm90IGFuIGltYWdl"}, 422, "not a readable"),
+        ({"image": "bm90IGFuIGltYWdl"}, 422, "not an image"),
         ([], 422, "object"),
     ],
 )
@@ -122,6 +130,59 @@ def test_a_batch_gives_each_query_its_own_error(client, index):
     assert [each["status"] for each in (unknown, unreadable, no_preset)] == [404, 422, 422]
     assert "nobody" in unknown["detail"]
     assert [plain, reranked] == [index.search(**queries[place]).as_dict() for place in (1, 4)]
+
+
+def test_match_takes_an_image_or_an_id_as_search_does(tmp_path):
+    index, scenes = Index.create(tmp_path, descriptors=[*SMALL, "keypoints"]), [scene(seed) for seed in range(3)]
+    crop = encoded(scenes[1][60:300, 80:400])
+    index.add_many([*((str(number), each) for number, each in enumerate(scenes)), ("crop", crop)])
+    client = client_of(index)
+    expected = client.post("/match?k=5", content=crop).json()
+    assert {hit["id"] for hit in expected["hits"]} == {"1", "crop"}
+    [region] = [hit["region"] for hit in expected["hits"] if hit["id"] == "1"]
+    np.testing.assert_allclose([np.min(region, axis=0), np.max(region, axis=0)], [[80, 60], [400, 300]], atol=8)
+    assert client.post("/match", files={"image": crop}).json() == expected
+    assert client.post("/match", json={"image": b64encode(crop).decode()}).json() == expected
+    assert [hit["id"] for hit in client.post("/match", json={"id": "crop"}).json()["hits"]] == ["1"]
+    assert client.post("/match", json={"id": "0"}).json()["hits"] == []
+    assert client.post("/match", json={"id": "nobody"}).status_code == 404
+
+
+def test_match_says_what_an_index_lacks(client):
+    response = client.post("/match", json={"id": ID})
+    assert response.status_code == 422
+    assert "--also keypoints" in response.json()["detail"]
+
+
+def test_a_listing_can_be_filtered_and_spread(client, index):
+    where = {"brand": "rare"}
+    rare, commit = index.ids(where=where), index.info()["commit"]
+    listing = client.get("/images", params={"where": json.dumps(where), "offset": 2, "limit": 3}).json()
+    assert listing == {"ids": rare[2:5], "total": 26, "commit": commit, "notes": []}
+    assert client.get("/images", params={"where": json.dumps(where), "spread": True}).json()["ids"] == rare
+    spread = client.get("/images?spread=true&limit=8").json()
+    assert spread["total"] == len(index)
+    assert {id.partition("/")[0] for id in spread["ids"]} == {f"group{number}" for number in range(4)}
+    for bad in ("where=brand", 'where={"number":{"above":3}}', "spread=true&offset=1"):
+        assert client.get(f"/images?{bad}").status_code == 422
+
+
+def test_metadata_keys_and_values_are_suggested(client):
+    keys = client.get("/metadata/keys").json()["keys"]
+    assert (keys["brand"], keys["number"]) == ("text", "number")
+    assert client.get("/metadata/values", params={"key": "brand", "prefix": "ü"}).json() == {"values": ["Ünï"]}
+    assert "rare" not in client.get("/metadata/values?key=brand&limit=3").json()["values"]
+
+
+def test_info_and_searches_name_their_commit(client, index):
+    assert client.get("/info").json() == index.info()
+    assert client.post("/search", json={"id": ID}).headers["x-index-commit"] == index.info()["commit"]
+
+
+def test_a_thumbnail_has_the_size_that_is_asked_for(library):
+    client = client_of(library)
+    assert max(Image.open(io.BytesIO(client.get(f"/thumbnails/{ID}?size=48").content)).size) == 48
+    assert client.get(f"/thumbnails/{ID}?size={limits.PICTURE_SIDE + 1}").status_code == 422
 
 
 def test_a_preview_is_upright_and_gives_the_original_s_size(empty):

@@ -8,7 +8,7 @@ import pytest
 from cbir_faiss.service import answers
 from cbir_faiss.service.batching import Batcher
 from cbir_faiss.service.lanes import Lane
-from tests.service.support import ID, concurrent_client_of, send_and_leave, settle
+from tests.service.support import ID, client_of, concurrent_client_of, send_and_leave, settle
 from tests.support import encoded, picture
 
 COSTLY = {"id": ID, "rerank": "graph"}
@@ -68,6 +68,34 @@ def test_a_search_is_dropped_when_its_client_leaves(library, held, path, body):
 
     asyncio.run(main())
     assert [search.query.k for search in held.started] == [20, 20, 3]
+
+
+def test_a_saved_preset_gets_the_lane_of_what_it_does(empty, held):
+    empty.add_many((id, picture(1)) for id in "ab")
+    empty.save_preset("scan", weights={"kdeh-hue": [1] * 10 + [0] * 10})
+    empty.save_preset("indexed", weights={"kdeh-hue": 1})
+    held.release.set()
+    for preset in ("scan", "indexed"):
+        assert client_of(empty).post("/search", json={"id": "a", "preset": preset}).status_code == 200
+    assert [search.query.preset for search in held.started] == ["scan"]
+
+
+def test_searches_that_run_a_model_hold_up_no_other_upload(empty, held, monkeypatch):
+    monkeypatch.setattr(answers, "EMBEDDING_TYPES", ["moments-b"])
+    image = encoded(picture(1))
+
+    async def main():
+        async with concurrent_client_of(empty) as (_, client):
+            with_model = [client.post('/search?weights={"moments-b":1}', content=image) for _ in range(3)]
+            waiting = asyncio.gather(*with_model, client.post("/search", json={"text": "a bus"}))
+            await held.until_started(1)
+            plain = asyncio.create_task(client.post('/search?weights={"kdeh-hue":1}', content=image))
+            await held.until_started(2)
+            assert [search.query.weights for search in held.started][1:] == [{"kdeh-hue": 1}]
+            held.release.set()
+            await asyncio.gather(waiting, plain)
+
+    asyncio.run(main())
 
 
 def test_searches_that_arrive_together_each_get_their_own_answer(index):

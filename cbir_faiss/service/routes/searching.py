@@ -4,12 +4,20 @@ from fastapi import APIRouter, Request, Response
 from pydantic import BaseModel
 from pydantic_core import to_json
 
-from cbir_faiss.errors import CbirError
 from cbir_faiss.index import Index
-from cbir_faiss.service.answers import Answer, Answers, Search
+from cbir_faiss.matching.search import find_matches
+from cbir_faiss.service.answers import Answer, Answers, Outcome, Search
 from cbir_faiss.service.bodies import read_json, read_query
 from cbir_faiss.service.lanes import Lanes
-from cbir_faiss.service.messages import BatchRequest, BatchResponse, FailedQuery, SearchRequest, SearchResponse
+from cbir_faiss.service.messages import (
+    BatchRequest,
+    BatchResponse,
+    FailedQuery,
+    MatchRequest,
+    MatchResponse,
+    SearchRequest,
+    SearchResponse,
+)
 from cbir_faiss.service.refusals import status_and_detail
 from cbir_faiss.service.routes.declarations import RAW_IMAGE, Schema, form_with, json_of, request_body
 
@@ -17,7 +25,7 @@ JSON = "application/json"
 
 
 def add_routes(routes: APIRouter, index: Index, lanes: Lanes) -> None:
-    """Add /search and /search/batch."""
+    """Add /search, /search/batch and /match."""
     answers = Answers(index, lanes)
 
     @routes.post("/search", response_model=SearchResponse, openapi_extra=_takes_image(SearchRequest))
@@ -31,6 +39,17 @@ def add_routes(routes: APIRouter, index: Index, lanes: Lanes) -> None:
         queries = read_json(BatchRequest, await request.body()).queries
         outcomes = await answers.many(request, [Search(query) for query in queries])
         return Response(b'{"results":[%s]}' % b",".join(map(_result, outcomes)), media_type=JSON)
+
+    @routes.post("/match", response_model=MatchResponse, openapi_extra=_takes_image(MatchRequest))
+    async def match(request: Request) -> Response:
+        """Find the stored images that show the same picture as an uploaded or stored one, however it was edited."""
+        query, upload, _ = await read_query(request, MatchRequest)
+        return _respond(await lanes.matches.run_for(request, _match, index, query, upload))
+
+
+def _match(index: Index, query: MatchRequest, upload: bytes | None) -> Answer:
+    with index.snapshot() as snapshot:
+        return Answer(to_json(find_matches(snapshot, query, query.image_bytes(upload)).as_dict()), snapshot.commit)
 
 
 def _takes_image(model: type[BaseModel]) -> Schema:
@@ -48,7 +67,7 @@ def _respond(answer: Answer) -> Response:
     return Response(answer.json, headers={"X-Index-Commit": answer.commit}, media_type=JSON)
 
 
-def _result(outcome: Answer | CbirError) -> bytes:
+def _result(outcome: Outcome) -> bytes:
     if isinstance(outcome, Answer):
         return outcome.json
     status, detail = status_and_detail(outcome)

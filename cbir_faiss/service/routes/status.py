@@ -7,8 +7,9 @@ from prometheus_client import CONTENT_TYPE_LATEST
 
 from cbir_faiss.errors import StorageError
 from cbir_faiss.index import Index
+from cbir_faiss.info import Info
 from cbir_faiss.service.lanes import Lanes
-from cbir_faiss.service.messages import Health, Info
+from cbir_faiss.service.messages import Health
 from cbir_faiss.service.metrics import Metrics
 
 
@@ -17,8 +18,8 @@ def add_routes(routes: APIRouter, index: Index, lanes: Lanes, metrics: Metrics) 
 
     @routes.get("/info")
     async def get_info() -> Info:
-        """Give the number of images, the descriptors and the presets."""
-        return Info.model_validate(await lanes.quick.run(index.info))
+        """Give the number of images, the descriptors, the presets and the latest commit."""
+        return await lanes.listings.run(index.info)
 
     @routes.get("/healthz")
     async def get_health() -> Health:
