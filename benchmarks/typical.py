@@ -17,7 +17,8 @@ from cbir_faiss.descriptors.base import WORKING_SIZE
 from cbir_faiss.descriptors.picture import Picture
 from cbir_faiss.descriptors.registry import TYPES
 from cbir_faiss.descriptors.relative import TYPICAL_FILE, RelativeHistogram
-from cbir_faiss.images.decode import Pixels, decode
+from cbir_faiss.images.decode import decode
+from cbir_faiss.images.sources import Pixels
 
 RARE_BIN_DAMPING = 0.2  # of the mean deviation: a bin that hardly varies would otherwise amplify noise
 

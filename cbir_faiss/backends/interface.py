@@ -106,10 +106,6 @@ class Snapshot(ABC):
         self.memo = memo
         """For whatever was worked out and may be needed again. All snapshots of one commit share it."""
 
-    @property
-    def version(self) -> str:
-        return self.commit
-
     @abstractmethod
     def find(self, ids: Sequence[str]) -> Slots:
         """Return the slots of `ids`, or raise UnknownIdError."""

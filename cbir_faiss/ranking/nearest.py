@@ -72,8 +72,6 @@ def _candidates(probe: Probe, weighting: Weighting, selection: Selection, rows: 
 def _first_size(probe: Probe, weighting: Weighting, selection: Selection, depth: int) -> int:
     # PCA's error hides more neighbors in a large collection, and where there are few descriptors to average it out.
     crowding = max(1, selection.count / 10_000) ** CROWDING
-    if probe.snapshot.remote:
-        crowding = min(crowding, 2)
     doubt = crowding * max(1, 4 / len(weighting.names)) ** 0.5 * (4 if probe.text_column else 1)
     return int((CANDIDATES + 3 * (depth - FIRST_DEPTH)) * doubt)
 
@@ -98,7 +96,7 @@ def _widening(probe: Probe, weighting: Weighting, selection: Selection, size: in
 
 def _reranked(probe: Probe, weighting: Weighting, selection: Selection, depth: int, size: int) -> Scored:
     """Widen for as long as the far end holds hits, so hard queries and drifted content cost time, not recall."""
-    strays = (depth + FIRST_DEPTH) // 40  # this few there say little about what lies beyond
+    strays = depth // 40  # this few there say little about what lies beyond
     for scored, far in _widening(probe, weighting, selection, size):
         cut = probe.cut(scored, depth)
         if cut < np.inf and np.count_nonzero(scored.distances[-far:] <= cut) <= strays:
