@@ -1,1 +1,1 @@
-"""From folders and files to changes of an index."""
+"""Turning folders, manifests and callers' images and metadata into changes to an index."""

@@ -1,17 +1,16 @@
-"""Which descriptors an index holds."""
+"""Choosing the descriptors that an index holds, by name or from a TOML file."""
 
 import os
 import tomllib
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple, TypeAlias
+from typing import NamedTuple
 
 from cbir_faiss.descriptors.presets import WEIGHTS
 from cbir_faiss.errors import InputError
+from cbir_faiss.ingest.arguments import ConfigSource
 from cbir_faiss.models import Config, parse
 from cbir_faiss.vectors.spec import Spec
-
-ConfigSource: TypeAlias = str | os.PathLike[str] | Mapping[str, Any] | Config
 
 
 class Choice(NamedTuple):
@@ -32,7 +31,7 @@ class Choice(NamedTuple):
             raise InputError("give descriptors' names or a config, not both: a config lists all that the index holds.")
         # Supplied vectors can't be computed again, so no config drops them.
         supplied = {name: spec for name, spec in held.items() if spec.supplied}
-        specs = _configured(self.config)
+        specs = _configured(self.config, held)
         if clash := sorted(specs.keys() & supplied):
             raise InputError(f'"{clash[0]}" names vectors that were added to this index. Choose another name.')
         return in_row_order(specs | supplied)
@@ -60,7 +59,7 @@ def in_row_order(specs: Mapping[str, Spec]) -> dict[str, Spec]:
     return {name: specs[name] for name in order}
 
 
-def _configured(source: ConfigSource) -> dict[str, Spec]:
+def _configured(source: ConfigSource, held: Mapping[str, Spec]) -> dict[str, Spec]:
     context = "config: "
     if isinstance(source, str | os.PathLike):
         context = f"{os.fspath(source)}: "
@@ -77,4 +76,12 @@ def _configured(source: ConfigSource) -> dict[str, Spec]:
     for name, options in config.descriptors.items():
         options = ({} if config.working_size is None else {"working_size": config.working_size}) | options
         specs[name] = Spec.of(str(options.pop("type", name)), options, f"{context}descriptors.{name}.")
+        if name in held and _only_gained_options(held[name], specs[name], options):
+            specs[name] = held[name]  # or an unchanged config would discard vectors after an upgrade
     return specs
+
+
+def _only_gained_options(old: Spec, new: Spec, given: Mapping[str, object]) -> bool:
+    """Tell whether the specs differ only by options that are newer than the index, and that the config doesn't set."""
+    same_code = (old.type, old.version) == (new.type, new.version)
+    return same_code and old.options.items() <= new.options.items() and given.keys() <= old.options.keys()

@@ -1,14 +1,13 @@
-"""From images to features. Builds, additions and queries all come through here."""
+"""Computing features from images, in the same way for builds, additions and queries."""
 
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-import numpy as np
-
 from cbir_faiss.descriptors.base import Descriptor, Vector
 from cbir_faiss.descriptors.picture import Picture
 from cbir_faiss.errors import CbirError, ImageError, InputError
-from cbir_faiss.images.decode import Box, ImageSource, decode
+from cbir_faiss.images.decode import Box, Decoded, decode
+from cbir_faiss.images.sources import ImageSource, Pixels
 from cbir_faiss.vectors.rows import RowFormat
 
 # Each descriptor takes several pictures in a row, which keeps its code and tables in the processor's
@@ -17,17 +16,29 @@ BATCH_PIXELS = 32 * 96 * 96
 
 
 class Described(NamedTuple):
+    """An image's features, and the smallest picture that they were computed from."""
+
     features: dict[str, Vector]
-    width: int
-    height: int
+    decoded: Decoded
+
+    @property
+    def width(self) -> int:
+        """The original's upright width, in pixels."""
+        return self.decoded.width
+
+    @property
+    def height(self) -> int:
+        return self.decoded.height
 
 
 def computed(row_format: RowFormat) -> tuple[str, ...]:
-    """Return the descriptors that come from pixels."""
+    """Return the descriptors that are computed from pixels, as opposed to supplied by the user."""
     return tuple(name for name, spec in row_format.specs.items() if not spec.supplied)
 
 
 class Extractor:
+    """Computes the named descriptors, decoding each image once for each working size."""
+
     def __init__(
         self, row_format: RowFormat, names: Iterable[str], box: Box | None = None, ignore_background: bool = False
     ) -> None:
@@ -40,13 +51,14 @@ class Extractor:
             self._by_size.setdefault(descriptor.working_size, {})[name] = descriptor
 
     def one(self, source: ImageSource) -> Described:
+        """Describe one image, or raise ImageError."""
         [result] = self.many([source])
         if isinstance(result, ImageError):
             raise result
         return result
 
     def many(self, sources: Iterable[ImageSource]) -> list[Described | ImageError]:
-        """Return a result for each source, in order, so that a bad one never shifts the others."""
+        """Return a result or an error for each source, in order. Each is decoded before the next is taken."""
         results: list[Described | ImageError] = []
         waiting: dict[int, list[tuple[int, Picture]]] = {size: [] for size in self._by_size}
         for position, source in enumerate(sources):
@@ -55,7 +67,7 @@ class Extractor:
             except ImageError as error:
                 results.append(type(error)(str(error)))  # without the traceback, which holds the file's bytes
                 continue
-            results.append(Described({}, decoded[0].width, decoded[0].height))
+            results.append(Described({}, min(decoded, key=lambda each: max(each.image.size))))
             for (size, batch), each in zip(waiting.items(), decoded, strict=True):
                 batch.append((position, self._picture(each.pixels)))
                 if len(batch) >= max(BATCH_PIXELS // size**2, *(one.batch for one in self._by_size[size].values())):
@@ -64,7 +76,7 @@ class Extractor:
             self._describe(size, batch, results)
         return results
 
-    def _picture(self, pixels: np.ndarray) -> Picture:
+    def _picture(self, pixels: Pixels) -> Picture:
         if not self._ignore_background:
             return Picture(pixels)
         from cbir_faiss.descriptors.background import without_background

@@ -1,4 +1,4 @@
-"""Commands that make and look after an index."""
+"""Commands that make, change and look after an index."""
 
 from pathlib import Path
 from typing import Annotated, Any
@@ -6,24 +6,41 @@ from typing import Annotated, Any
 from typer import Argument, Exit, Option
 
 from cbir_faiss import Index
+from cbir_faiss.ingest.arguments import TIMEOUT
+from cbir_faiss.text import composed
 from cbir_faiss_cli import options
+from cbir_faiss_cli.build_report import some_of, tell
 from cbir_faiss_cli.output import progress, say, show, show_json, show_table
 
-LISTED = 20
+NOT_OPTIONS = ("version", "summary", "aspect", "answers")  # among what `Index.info` says of a descriptor
+
+Descriptors = Annotated[str | None, Option(metavar="A,B", help="Descriptors to hold in place of the defaults.")]
+Also = Annotated[str | None, Option(metavar="A,B", help="Descriptors to hold besides the others.")]
+Config = Annotated[Path | None, Option(metavar="FILE", help="A TOML file of every descriptor to hold.")]
+Lists = Annotated[
+    list[str] | None, Option("--list", metavar="COLUMN", help="Read this column's cells as lists, as in red|sale.")
+]
+Workers = Annotated[int | None, Option(metavar="N", help="Processes to use. Default: one for each core.")]
+Strict = Annotated[bool, Option("--strict", help="Exit with 1 if any picture was skipped or left out.")]
 
 
 def build(
     folder: Annotated[Path, Argument(metavar="FOLDER", help="The pictures. They are only read.")],
     output: Annotated[str, Option("--output", "-o", metavar="INDEX", help="The index's own folder.")],
-    descriptors: Annotated[str | None, Option(metavar="A,B", help="Descriptors to hold, or to add.")] = None,
-    also: Annotated[str | None, Option(metavar="A,B", help="Descriptors to hold besides the others.")] = None,
-    config: Annotated[Path | None, Option(metavar="FILE", help="A TOML file of every descriptor to hold.")] = None,
-    metadata: Annotated[Path | None, Option(metavar="FILE", help="CSV or JSON Lines, keyed by id.")] = None,
+    descriptors: Descriptors = None,
+    also: Also = None,
+    config: Config = None,
+    metadata: Annotated[Path | None, Option(metavar="FILE", help="CSV or JSON Lines, with an id column.")] = None,
+    lists: Lists = None,
     prefix: Annotated[str, Option(metavar="NAME", help="Start these ids with NAME/, to share an index.")] = "",
-    workers: Annotated[int | None, Option(metavar="N", help="Processes to use. Default: one a core.")] = None,
+    exclude: Annotated[
+        list[str] | None, Option(metavar="GLOB", help="Pass over these files or folders, in later builds too.")
+    ] = None,
+    clear_excludes: Annotated[bool, Option("--clear-excludes", help="Forget earlier builds' --exclude.")] = False,
+    workers: Workers = None,
     scheduler: Annotated[str | None, Option(metavar="ADDRESS", help="Use this Dask scheduler's workers.")] = None,
     force: Annotated[bool, Option("--force", help="Accept a folder that lacks most indexed images.")] = False,
-    strict: Annotated[bool, Option("--strict", help="Exit with 1 if any file was skipped.")] = False,
+    strict: Strict = False,
     as_json: options.AsJson = False,
 ) -> None:
     """Index a folder, or bring its index up to date.
@@ -38,32 +55,86 @@ def build(
             also=options.names(also),
             config=config,
             metadata=metadata,
+            lists=lists or (),
             prefix=prefix,
+            exclude=exclude or (),
+            clear_excludes=clear_excludes,
             force=force,
             workers=workers,
             scheduler=scheduler,
             progress=update,
         )
     index.close()
-    report = index.report
-    for path, reason in report.skipped:
-        say(f"Skipped {path}: {reason}")
-    if unmatched := report.unmatched_metadata:
-        more = f" and {len(unmatched) - LISTED:,} more" if len(unmatched) > LISTED else ""
-        say(f"Metadata that matches no image: {', '.join(unmatched[:LISTED])}{more}")
+    tell(index.report, output, as_json, strict)
+
+
+def add(
+    location: options.Folder,
+    manifest: Annotated[
+        Path, Argument(metavar="MANIFEST", help="CSV or JSON Lines: id, image (a path or URL), and any metadata.")
+    ],
+    descriptors: Descriptors = None,
+    also: Also = None,
+    config: Config = None,
+    lists: Lists = None,
+    refetch: Annotated[bool, Option("--refetch", help="Read every image again, even at an unchanged URL.")] = False,
+    timeout: Annotated[float, Option(metavar="SECONDS", help="The longest that one download may take.")] = TIMEOUT,
+    workers: Workers = None,
+    strict: Strict = False,
+    as_json: options.AsJson = False,
+) -> None:
+    """Add the images that a file lists, and make the index if need be. Run it again to resume.
+
+    Example: cbir-faiss add catalog.cbir products.csv
+    """
+    with progress("images") as update:
+        index = Index.from_manifest(
+            manifest,
+            location,
+            descriptors=options.names(descriptors),
+            also=options.names(also),
+            config=config,
+            lists=lists or (),
+            refetch=refetch,
+            timeout=timeout,
+            workers=workers,
+            progress=update,
+        )
+    index.close()
+    tell(index.report, location, as_json, strict)
+
+
+def update_metadata(
+    location: options.Folder,
+    file: Annotated[Path, Argument(metavar="FILE", help="CSV or JSON Lines, with an id column.")],
+    lists: Lists = None,
+    skip_unknown: Annotated[bool, Option("--skip-unknown", help="Pass over ids that the index lacks.")] = False,
+    as_json: options.AsJson = False,
+) -> None:
+    """Merge a file's columns into the images' metadata, in one commit. An empty cell clears its key.
+
+    Example: cbir-faiss update-metadata catalog.cbir prices.csv
+    """
+    from cbir_faiss.ingest.updates import read_metadata
+
+    rows = read_metadata(file, lists or ())
+    with Index.open(location) as index:
+        found = index.update_metadata_many(rows, skip_unknown=skip_unknown)
+    if unknown := [id for id in rows if id not in found]:
+        say(f"Metadata that matches no image: {some_of(unknown)}")
     if as_json:
-        show_json(report.as_dict())
+        show_json({"updated": len(found), "unmatched_metadata": unknown})
     else:
-        counts = {name: count for name, count in vars(report).items() if isinstance(count, int) and name != "total"}
-        counts["skipped"] = len(report.skipped)
-        done = [
-            f"{count:,} {name.replace('metadata_changed', 'with new metadata')}"
-            for name, count in counts.items()
-            if count
-        ]
-        show(f"{report.total:,} images in {output}: {', '.join(done) or 'found none to add'}.")
-    if strict and report.skipped:
-        raise Exit(1)
+        show(f"Updated the metadata of {len(found):,} images.")
+
+
+def purge(location: options.Folder) -> None:
+    """Discard the metadata and vectors that builds have retained for pictures that are gone.
+
+    Example: cbir-faiss purge photos.cbir
+    """
+    with Index.open(location) as index:
+        show(f"Discarded what was retained for {index.purge():,} pictures.")
 
 
 def info(location: options.Location, as_json: options.AsJson = False) -> None:
@@ -82,7 +153,7 @@ def info(location: options.Location, as_json: options.AsJson = False) -> None:
     show_table(
         ["descriptor", *columns, "options"],
         (
-            [name, *(each[column] for column in columns), _pairs(each, without=(*columns, "version"))]
+            [name, *(each[column] for column in columns), _pairs(each, without=(*columns, *NOT_OPTIONS))]
             for name, each in facts["descriptors"].items()
         ),
     )
@@ -128,7 +199,7 @@ def remove(
     """
     with Index.open(location) as index:
         index.remove_many(ids)
-        show(f"Removed {len(set(ids)):,}; {len(index):,} images are left.")
+        show(f"Removed {len(set(map(composed, ids))):,}; {len(index):,} images are left.")
 
 
 def add_vectors(

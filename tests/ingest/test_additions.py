@@ -10,7 +10,9 @@ from tests.support import BruteForce, picture
     [
         ("b", b"not an image"),
         ("", picture(1)),
-        (7, picture(1)),
+        (7.5, picture(1)),
+        ("b",),
+        "b.png",
         ("b", picture(1).astype(float)),
         ("b", picture(1), {"x": object()}),
         ("b", picture(1), {"x": "y" * 70_000}),

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from cbir_faiss import Index, InputError
-from cbir_faiss.ingest.metadata import read_metadata
+from cbir_faiss.ingest.updates import read_metadata
 from tests.support import SMALL, ids_of, picture, save
 
 ROWS = {"a/0.png": {"Brand": "Müller, Söhne", "SKU": "007"}, "a/1.png": {"Brand": 'the "best"', "SKU": None}}
@@ -58,7 +58,8 @@ def test_later_builds_keep_and_merge_metadata(photos, tmp_path):
     assert index.report.unmatched_metadata == ["nobody.png"]
     Index.build(photos, tmp_path / "index")
     Index.build(photos, tmp_path / "index", metadata={"a/0.png": {"y": None, "z": "4"}})
-    assert index.metadata("a/0.png") == {"folder": "a", "width": 96, "height": 64, "x": "1", "z": "4"}
+    built_in = {"folder": "a", "width": 96, "height": 64, "bytes": (photos / "a/0.png").stat().st_size}
+    assert index.metadata("a/0.png") == built_in | {"x": "1", "z": "4"}
     assert ids_of(index.search(picture(0), where={"x": "2"})) == ["cafe\u0301.png"]
 
 

@@ -9,7 +9,7 @@ import pytest
 from cbir_faiss import CbirError, ImageError, Index, InputError, StorageError
 from cbir_faiss.descriptors.registry import TYPES
 from cbir_faiss.images import walk
-from cbir_faiss.ingest import changes, refresh, workers
+from cbir_faiss.ingest import batches, changes, fetching, workers
 from tests.support import SMALL, picture, save
 
 
@@ -25,7 +25,7 @@ def decoded(monkeypatch):
     """The names of the files that builds decode from now on."""
     names, describe = [], workers.describe_files
     monkeypatch.setattr(
-        workers, "describe_files", lambda task: names.extend(map(os.path.basename, task.paths)) or describe(task)
+        workers, "describe_files", lambda task: names.extend(map(os.path.basename, task.locations)) or describe(task)
     )
     return names
 
@@ -50,7 +50,7 @@ def test_only_what_changed_is_decoded(build, photos, decoded):
     index = build()
     assert counts(index) == {"added": 1, "updated": 1, "removed": 1, "renamed": 1, "unchanged": 5}
     assert sorted(decoded) == ["1.png", "new.png"]
-    assert index.metadata("b/moved.png") == {"folder": "b", "width": 96, "height": 64, "n": 0}
+    assert index.metadata("b/moved.png").items() >= {"folder": "b", "width": 96, "height": 64, "n": 0}.items()
     assert index.metadata("a/1.png")["n"] == 1
     assert_true_to(index, photos)
 
@@ -132,7 +132,7 @@ def test_a_renamed_file_that_cannot_be_read_just_now_loses_nothing(build, photos
 
     with monkeypatch.context() as patch:
         patch.setattr(changes, "read_file", refusing)
-        patch.setattr(workers, "read_file", refusing)
+        patch.setattr(fetching, "read_file", refusing)
         assert len(build()) == 8
     assert build().metadata("moved.png")["n"] == 0
 
@@ -234,8 +234,8 @@ def test_an_interrupted_build_is_searchable_and_resumes(photos, tmp_path, monkey
         if done == 5:
             raise KeyboardInterrupt
 
-    monkeypatch.setattr(refresh, "TASK_IMAGES", 1)
-    monkeypatch.setattr(refresh, "COMMIT_SECONDS", -1)
+    monkeypatch.setattr(batches, "TASK_IMAGES", 1)
+    monkeypatch.setattr(batches, "COMMIT_SECONDS", -1)
     with pytest.raises(KeyboardInterrupt):
         Index.build(photos, tmp_path / "index", descriptors=SMALL, progress=interrupt)
     assert len(Index.open(tmp_path / "index").search(picture(0))) == 5

@@ -6,7 +6,7 @@ Readers use only what format 1 has, so an index that nobody may write to opens a
 
 import sqlite3
 
-from cbir_faiss.backends.filters import TABLES
+from cbir_faiss.backends.attributes import TABLES
 
 APPLICATION = int.from_bytes(b"cbir")
 

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from cbir_faiss.backends import filters
+from cbir_faiss.backends.attributes import Attribute, attributes
 from cbir_faiss.backends.folder import catalog
 from cbir_faiss.backends.folder.entry import Copy, Entry, Facts, File, checksum, digest, to_json
 from cbir_faiss.backends.folder.header import Folder, encode_path
@@ -101,7 +101,7 @@ class Writer(Transaction):
         if isinstance(origin, Copy):
             values = (record.id, origin.thumbnail, origin.working, digest(origin.thumbnail + origin.working))
             self.connection.execute("INSERT INTO copies VALUES (?, ?, ?, ?)", values)
-        self._add_attributes(slot, filters.attributes(record, gaps))
+        self._add_attributes(slot, attributes(record, gaps))
         self.header.total += 1
         if gaps:
             self.header.missing = dict(Counter(self.header.missing) + Counter(gaps))
@@ -109,7 +109,7 @@ class Writer(Transaction):
     def set_metadata(self, entry: Entry) -> None:
         """Store the new metadata of an entry that came from `get`. The image keeps its slot and its row."""
         slot, *fields = look_up(self.connection, f"slot, {catalog.RECORD}", entry.record.id)
-        before, after = filters.attributes(Record(*fields)), filters.attributes(entry.record)
+        before, after = attributes(Record(*fields)), attributes(entry.record)
         self._delete_attributes(slot, before - after)
         self._add_attributes(slot, after - before)
         self.connection.execute(
@@ -122,12 +122,16 @@ class Writer(Transaction):
         """Note that an image's file was touched or copied, but holds the same bytes."""
         self.connection.execute("UPDATE images SET path = ?, stamp = ? WHERE id = ?", (file.path, file.stamp, id))
 
+    def set_stamp(self, id: str, stamp: str) -> None:
+        """Note that an added image's location has changed, but holds the same bytes."""
+        self.connection.execute("UPDATE images SET stamp = ? WHERE id = ?", (stamp, id))
+
     def delete(self, id: str) -> None:
         """Remove an entry, even a damaged one."""
         slot, *fields = look_up(self.connection, f"slot, {catalog.RECORD}", id)
         gaps = self._gaps(slot)
         with suppress(ValueError):  # its metadata is damaged
-            self._delete_attributes(slot, filters.attributes(Record(*fields), gaps))
+            self._delete_attributes(slot, attributes(Record(*fields), gaps))
         self.connection.execute("DELETE FROM images WHERE slot = ?", [slot])
         self.connection.execute("DELETE FROM copies WHERE id = ?", [id])
         self.connection.execute("INSERT INTO removed (slot) VALUES (?)", [slot])
@@ -145,12 +149,12 @@ class Writer(Transaction):
         for (slot, record, gaps, facts), (id, file) in zip(leaving, moves.values(), strict=True):
             self.put(Entry(record._replace(id=id), self.read_rows(slot, 1)[0], file, gaps, facts))
 
-    def _add_attributes(self, slot: int, attributes: Iterable[filters.Attribute]) -> None:
-        for table, key, value in attributes:
+    def _add_attributes(self, slot: int, rows: Iterable[Attribute]) -> None:
+        for table, key, value in rows:
             self.connection.execute(f"INSERT INTO {table} VALUES (?, ?, ?)", (key, value, slot))
 
-    def _delete_attributes(self, slot: int, attributes: Iterable[filters.Attribute]) -> None:
-        for table, key, value in attributes:
+    def _delete_attributes(self, slot: int, rows: Iterable[Attribute]) -> None:
+        for table, key, value in rows:
             self.connection.execute(f"DELETE FROM {table} WHERE key = ? AND value = ? AND slot = ?", (key, value, slot))
 
     # Changing the header
