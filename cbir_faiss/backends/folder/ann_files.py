@@ -6,7 +6,7 @@ A file is a serialized index, followed by a digest of it and of the file's name.
 import logging
 import mmap
 import threading
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 import numpy as np
@@ -14,6 +14,7 @@ import xxhash
 
 from cbir_faiss.ann.groups import Group, index_class
 from cbir_faiss.ann.interface import AnnIndex
+from cbir_faiss.backends.folder.catalog import CATALOG
 from cbir_faiss.backends.folder.files import map_file, write_whole
 from cbir_faiss.backends.folder.header import AnnHeader
 from cbir_faiss.vectors.arrays import Mask, Rows
@@ -39,6 +40,7 @@ class AnnFiles:
 
     @property
     def all_present(self) -> bool:
+        """Whether every file was there to be mapped."""
         return all(self._maps.values())
 
     def holding(self, names: Iterable[str]) -> AnnIndex:
@@ -48,18 +50,24 @@ class AnnFiles:
         if not loaded or _is_cut(loaded[1]):
             with self._lock:
                 if self._loaded.get(group) is loaded:
-                    self._loaded[group] = self._load(group) or (self._remake(group), None)
+                    self._loaded[group] = self._load(group) or (self._rebuild(group), None)
         return self._loaded[group][0]
 
     def repair(self) -> list[str]:
-        """Make again each file that is lost or damaged, and return their names."""
+        """Rebuild each file that is lost or damaged, and return their names."""
         broken = [group for group, path in self._paths.items() if not _is_sound(path, map_file(path))]
         for group in broken:
             self._save(group, self._train(group))
         return [self._paths[group].name for group in broken]
 
+    def sound_files(self) -> Iterator[tuple[str, memoryview]]:
+        """Yield the name and content of each file that is intact, even if a later commit has deleted it."""
+        for group, path in self._paths.items():
+            if mapped := self._sound_map(group):
+                yield path.name, memoryview(mapped)
+
     def extend(self, earlier: "AnnFiles") -> None:
-        """Write the files from the `earlier` ones and the rows since."""
+        """Write the files by adding the newer rows to the `earlier` ones."""
         for group in self.header.groups:
             # A copy of our own: adding to an index that another thread searches would crash.
             if loaded := earlier._load(group):
@@ -67,12 +75,12 @@ class AnnFiles:
                 index.thaw()
                 self._save(group, self._fill(index))
 
-    def _remake(self, group: Group) -> AnnIndex:
+    def _rebuild(self, group: Group) -> AnnIndex:
         index = self._train(group)
         try:
             self._save(group, index)
         except OSError as error:
-            log.warning("Made %s again, but only in memory: %s", self._paths[group], error.strerror)
+            log.warning("Rebuilt %s, but only in memory: %s", self._paths[group], error.strerror)
         return index
 
     def _train(self, group: Group) -> AnnIndex:
@@ -89,16 +97,19 @@ class AnnFiles:
         from cbir_faiss.ann.serialization import serialize
 
         path, chunks = self._paths[group], serialize(index)
-        write_whole(path, [*chunks, _digest(path, chunks)])
+        self._maps[group] = None  # Windows can't replace a file that is mapped
+        write_whole(path, [*chunks, _digest(path, chunks)], like=path.with_name(CATALOG))
 
     def _load(self, group: Group) -> "tuple[AnnIndex, mmap.mmap] | None":
         from cbir_faiss.ann.serialization import deserialize
 
+        mapped = self._sound_map(group)
+        return (deserialize(self._columns[group], memoryview(mapped)[:-DIGEST_BYTES]), mapped) if mapped else None
+
+    def _sound_map(self, group: Group) -> mmap.mmap | None:
         path = self._paths[group]
-        for mapped in (self._maps[group], map_file(path)):  # another process may have made it again
-            if mapped and _is_sound(path, mapped):
-                return deserialize(self._columns[group], memoryview(mapped)[:-DIGEST_BYTES]), mapped
-        return None
+        maps = self._maps[group], map_file(path)  # another process may have made it again
+        return next((mapped for mapped in maps if _is_sound(path, mapped)), None)
 
 
 def _digest(path: Path, chunks: Iterable[memoryview]) -> bytes:

@@ -8,68 +8,58 @@ import numpy as np
 
 from cbir_faiss.backends.folder import catalog
 from cbir_faiss.backends.folder.ann_files import AnnFiles
-from cbir_faiss.backends.folder.files import map_file, prefetch
+from cbir_faiss.backends.folder.files import Stamp
+from cbir_faiss.backends.folder.mapped_rows import MappedRows
+from cbir_faiss.backends.folder.numbering import read_numbering
 from cbir_faiss.backends.folder.selection import FolderSelection
-from cbir_faiss.backends.interface import Record
 from cbir_faiss.cache import Cache
-from cbir_faiss.vectors.arrays import Rows, Slots
+from cbir_faiss.vectors.arrays import Mask, Rows
 from cbir_faiss.vectors.rows import RowFormat
-
-PREFETCHED = 3000  # about the rows of a one-shot query; after those, the system's read-ahead warms the file
 
 
 class SnapshotCache:
-    """It takes from the `earlier` commit whatever this one left alone, so following a writer is cheap."""
+    """It takes over from the `earlier` cache whatever has not changed, so that following a writer is cheap."""
 
     def __init__(
-        self, folder: Path, connection: sqlite3.Connection, commit: str, earlier: "SnapshotCache | None"
+        self, origin: tuple[Path, Stamp], connection: sqlite3.Connection, commit: str, earlier: "SnapshotCache | None"
     ) -> None:
-        self.folder, self.commit = folder, commit
-        self.header = header = catalog.read_header(connection, folder)
-        if earlier and (
-            earlier.header.generation != header.generation or earlier.removed > header.slots - header.total
-        ):
+        self.origin, self.folder, self.commit = origin, origin[0], commit
+        self.header = header = catalog.read_header(connection, self.folder)
+        if earlier and (earlier.origin != origin or earlier.header.generation != header.generation):
             earlier = None
         self.row_format: RowFormat = earlier.row_format if earlier else RowFormat(header.specs)
-        self.records: Cache[int, Record] = (
-            earlier.records if earlier and earlier.header.edits == header.edits else Cache(100_000)
-        )
-        """Records whose rows have passed their checksums."""
+        self.numbering = read_numbering(connection, header, self.folder)
         self.memo: dict[object, Any] = {}
         self.selections: Cache[str, FolderSelection] = Cache(16)
 
-        self._map = map_file(folder / header.rows_file) if header.slots else None
-        self._bytes = header.slots * self.row_format.width * 2
-        self.check_size()
-        values = np.frombuffer(self._map or b"", np.uint16, self._bytes // 2)
-        self.rows: Rows = values.reshape(header.slots, self.row_format.width)
-        self._to_prefetch: int = earlier._to_prefetch if earlier else PREFETCHED
-
-        self.removed: int = header.slots - header.total
-        self.live = np.ones(header.slots, bool)
+        self.file = MappedRows(self.folder / header.rows_file, header.slots, self.row_format.width)
+        self.rows = self.file.rows
         if earlier:
-            self.live[: len(earlier.live)] = earlier.live[: header.slots]
-        known = earlier.removed if earlier else 0
-        gone = catalog.slots_of(connection.execute, "SELECT slot FROM removed WHERE position > ?", [known])
-        self.live[gone[(gone >= 0) & (gone < header.slots)]] = False
-        if np.count_nonzero(self.live) != header.total:
-            raise catalog.damaged(folder, "its list of removed images is altered")
+            self.file.to_prefetch = earlier.file.to_prefetch
+        self.live = self._read_live(connection, earlier)
+        """Which slots hold an image that has not been removed or replaced."""
 
         self.ann: AnnFiles | None = None
-        if earlier and earlier.header.ann == header.ann:
+        if earlier and earlier.header.ann == header.ann and earlier.file.is_linked():
             self.ann = earlier.ann
         elif header.ann:
-            self.ann = AnnFiles(folder, header.ann, self.row_format, self.rows, self.live)
+            self.ann = AnnFiles(self.folder, header.ann, self.row_format, self.rows, self.live)
         self.everything = FolderSelection(self.live, self.ann)
 
-    def read(self, slots: Slots, start: int, stop: int | None) -> Rows:
-        if self._to_prefetch > 0 and self._map:
-            width = 2 * self.row_format.width
-            prefetch(self._map, (slots[: self._to_prefetch] * width).tolist(), width)
-            self._to_prefetch -= len(slots)
-        return self.rows[slots, start:stop]
+    def _read_live(self, connection: sqlite3.Connection, earlier: "SnapshotCache | None") -> Mask:
+        header = self.header
+        live, known = np.ones(header.slots, bool), 0
+        # A restored copy has the same generation, but may have removed other images since.
+        if earlier and earlier.header.commit in header.ancestors:
+            live[: len(earlier.live)], known = earlier.live, earlier.header.slots - earlier.header.total
+        found = connection.execute(catalog.slot_column("SELECT slot FROM removed WHERE position > ?"), [known])
+        removed = self.numbering.slots(catalog.as_array(found))
+        live[removed[(removed >= 0) & (removed < header.slots)]] = False
+        if np.count_nonzero(live) != header.total:
+            raise catalog.damaged(self.folder, "its list of removed images is altered")
+        return live
 
-    def check_size(self) -> None:
-        """Touching a mapped page beyond the end of its file would kill the process."""
-        if self._bytes and (self._map is None or min(self._map.size(), len(self._map)) < self._bytes):
-            raise catalog.damaged(self.folder, f"{self.header.rows_file} is missing or cut off")
+    def live_row(self, serial: int) -> Rows | None:
+        """Return the row with a serial number, or None if no image has it."""
+        slot = self.numbering.slot(serial)
+        return self.rows[slot] if 0 <= slot < len(self.live) and self.live[slot] else None

@@ -1,58 +1,49 @@
-"""The SQLite catalog, which is the one point at which a change commits."""
+"""The SQLite catalog, where a change commits: its header, and the errors that reading it can give."""
 
 import json
-import os
 import sqlite3
-from collections.abc import Callable
+import traceback
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
+from types import TracebackType
 
 import numpy as np
+from numpy.typing import NDArray
 
 from cbir_faiss.backends.folder.entry import digest
 from cbir_faiss.backends.folder.header import FolderHeader
 from cbir_faiss.backends.folder.schema import APPLICATION, FORMAT, SCHEMA
 from cbir_faiss.backends.header import fresh_name
 from cbir_faiss.errors import CbirError, DamagedIndexError, IndexBusyError, StorageError
-from cbir_faiss.vectors.arrays import Slots
 
 CATALOG = "catalog.sqlite"
-WAIT_SECONDS = 10
-LONGEST_LOG = 2**19
+WAL = f"{CATALOG}-wal"
+LOGS = (WAL, f"{CATALOG}-shm")
+JOURNAL = f"{CATALOG}-journal"  # SQLite has one only while the catalog is being made
+ANCESTORS = 16
 
 RECORD = "images.id, width, height, metadata"
 FILE = "prefix, path, size, stamp, digest"
 
-
-def connect(folder: Path, *, create: bool = False) -> sqlite3.Connection:
-    mode = "mode=rwc" if create else "mode=rw"
-    if is_frozen(folder):
-        mode = "immutable=1"
-    address = f"{(folder / CATALOG).as_uri()}?{mode}"
-    connection = sqlite3.connect(address, uri=True, isolation_level=None, check_same_thread=False, timeout=WAIT_SECONDS)
-    try:
-        connection.execute("PRAGMA synchronous = FULL")
-    except sqlite3.Error:
-        connection.close()
-        raise
-    return connection
-
-
-def is_frozen(folder: Path) -> bool:
-    """Whether SQLite would need to make its log here and can't, as on a read-only mount."""
-    return not os.access(folder, os.W_OK) and not (folder / f"{CATALOG}-wal").exists()
+DISK_ERRORS = (sqlite3.Error, OSError)
+_DAMAGE_CODES = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_ERROR, sqlite3.SQLITE_CONSTRAINT)
 
 
 def create(connection: sqlite3.Connection, header: FolderHeader) -> None:
+    """Make the tables of an empty index."""
     connection.executescript(f"PRAGMA auto_vacuum = FULL; PRAGMA journal_mode = WAL; BEGIN; {SCHEMA}")
     write_header(connection, header)
     connection.execute("COMMIT")
 
 
 def is_blank(connection: sqlite3.Connection) -> bool:
+    """Tell whether the catalog has no tables yet."""
     return connection.execute("SELECT 1 FROM sqlite_master").fetchone() is None
 
 
 def check_format(connection: sqlite3.Connection, folder: Path) -> None:
+    """Raise StorageError unless this release can read the catalog."""
     if is_blank(connection):
         raise damaged(folder, "its catalog is empty")
     if connection.execute("PRAGMA application_id").fetchone()[0] != APPLICATION:
@@ -65,50 +56,67 @@ def check_format(connection: sqlite3.Connection, folder: Path) -> None:
 
 
 def read_header(connection: sqlite3.Connection, folder: Path) -> FolderHeader:
+    """Return the header of the commit that the connection sees."""
     check_format(connection, folder)
-    version, body = connection.execute("SELECT version, CAST(body AS BLOB) FROM state").fetchone() or (
-        b"",
-        b"",
-    )
-    if version != digest(body or b""):
+    stored, body = connection.execute("SELECT version, CAST(body AS BLOB) FROM state").fetchone() or (b"", b"")
+    if stored != digest(body or b""):
         raise damaged(folder, "its settings are altered")
     return FolderHeader.model_validate_json(body)
 
 
 def write_header(connection: sqlite3.Connection, header: FolderHeader) -> None:
+    """Store the header as that of a new commit."""
+    header.ancestors = [header.commit, *header.ancestors][:ANCESTORS]
     header.commit = fresh_name()
     body = header.model_dump_json()
     connection.execute("DELETE FROM state")
     connection.execute("INSERT INTO state VALUES (?, ?)", (digest(body.encode()), body))
 
 
-def trim_log(connection: sqlite3.Connection, folder: Path) -> None:
-    """Give back the space of a long write-ahead log, unless a reader still needs it."""
-    if (folder / f"{CATALOG}-wal").stat().st_size > LONGEST_LOG:
-        connection.execute("PRAGMA busy_timeout = 0")
-        try:
-            connection.execute("PRAGMA wal_checkpoint(TRUNCATE)")
-        finally:
-            connection.execute(f"PRAGMA busy_timeout = {WAIT_SECONDS * 1000}")
+def slot_column(select: str) -> str:
+    """Wrap a SELECT of `slot` for `as_array`. One string crosses into Python far faster than a tuple for each row."""
+    return f"SELECT json_group_array(slot) FROM ({select})"
 
 
-def slots_of(run: Callable[[str, list[object]], sqlite3.Cursor], select: str, values: list[object]) -> Slots:
-    """Run a SELECT of slots. One string crosses into Python far faster than a tuple a row."""
-    [text] = run(f"SELECT json_group_array(slot) FROM ({select})", values).fetchone()
+def as_array(result: Iterable[tuple[str]]) -> NDArray[np.int64]:
+    """Return the numbers that a `slot_column` statement found."""
+    [(text,)] = result
     return np.array(json.loads(text), np.int64)
 
 
 def damaged(folder: Path, cause: str) -> DamagedIndexError:
+    """Return the error for damage that only a backup or a new build can mend."""
     return DamagedIndexError(f"the index at {folder} is damaged: {cause}. Restore it from a copy, or build a new one.")
 
 
-def translate(error: sqlite3.Error | OSError, folder: Path) -> CbirError:
+def translate(error: BaseException, folder: Path) -> CbirError:
     """Return our own error for a failure of SQLite or the disk."""
-    code = getattr(error, "sqlite_errorcode", sqlite3.SQLITE_CORRUPT) & 0xFF
-    if isinstance(error, sqlite3.Error) and code == sqlite3.SQLITE_BUSY:
-        return IndexBusyError(f"another program holds the catalog of {folder}. Try again.")
-    broken = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_ERROR, sqlite3.SQLITE_CONSTRAINT)
-    if isinstance(error, sqlite3.Error) and code in broken:
-        return damaged(folder, " ".join(str(error).split())[:200])
+    if isinstance(error, sqlite3.Error):
+        # Python's own errors, such as for text that isn't UTF-8, have no code.
+        code = getattr(error, "sqlite_errorcode", sqlite3.SQLITE_CORRUPT) & 0xFF
+        if code == sqlite3.SQLITE_BUSY:
+            return IndexBusyError(f"another program holds the catalog of {folder}. Try again.")
+        if code in _DAMAGE_CODES:
+            return damaged(folder, " ".join(str(error).split())[:200])
     cause = getattr(error, "strerror", None) or error
     return StorageError(f"can't use the index at {folder}: {cause}. Its last commit is intact.")
+
+
+@contextmanager
+def translated(folder: Path) -> Iterator[None]:
+    """Translate the failures of a block in which none of the caller's code runs."""
+    try:
+        yield
+    except DISK_ERRORS as error:
+        raise translate(error, folder) from error
+
+
+def raised_by_backend(frames: TracebackType | None) -> bool:
+    """Tell an error of the index from one of the caller's own files or database, such as a generator's.
+
+    The back end never calls the caller's code. So an error is the index's if the last frame of this package that it
+    passed through belongs to the back end.
+    """
+    modules = [frame.f_globals.get("__name__", "") for frame, _ in traceback.walk_tb(frames)]
+    ours = [module for module in modules if module.startswith("cbir_faiss.")]
+    return bool(ours) and ours[-1].startswith("cbir_faiss.backends.")

@@ -1,7 +1,9 @@
 """Everything about a commit of an index but its images. One row of the catalog holds it."""
 
 import os
+from contextlib import suppress
 from pathlib import Path
+from typing import Self
 from urllib.parse import quote, unquote_to_bytes
 
 from pydantic import Field
@@ -18,6 +20,14 @@ class Folder(Model):
     """From the index's own folder."""
     exclude: list[str] = []
     """The globs that builds pass over. Like the paths, they are stored through `encode_path`."""
+
+    @classmethod
+    def at(cls, place: Path, index: Path, exclude: list[str]) -> Self:
+        """Return the paths that lead to `place`, for an index that lies at `index`."""
+        relative = place
+        with suppress(ValueError):  # it is on another Windows drive
+            relative = Path(os.path.relpath(place, index))
+        return cls(absolute=encode_path(place.as_posix()), relative=encode_path(relative.as_posix()), exclude=exclude)
 
 
 class AnnHeader(Stored):
@@ -40,6 +50,7 @@ class FolderHeader(Header):
     generation: Name = Field(default_factory=fresh_name)
     """Names the rows file. Within a generation, a slot's row is written once, and the slot is never reused."""
     slots: int = 0
+    """How many rows of that file count, with those of removed images."""
     edits: int = 0
     """Counts the changes of metadata that kept an image's slot. Records cached under another count are stale."""
     ann: AnnHeader | None = Field(None, alias="derived")

@@ -4,6 +4,7 @@ import os
 import re
 import sqlite3
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -17,8 +18,9 @@ from cbir_faiss.backends.folder.selection import FolderSelection
 from cbir_faiss.backends.interface import Record, Selection, Source
 from cbir_faiss.backends.sql import SqlSnapshot
 from cbir_faiss.cache import Cache
-from cbir_faiss.errors import DamagedIndexError, ImageError, UnknownIdError
-from cbir_faiss.models import Where
+from cbir_faiss.errors import DamagedIndexError, ImageError, UnknownIdError, quoted
+from cbir_faiss.models import Where, as_id
+from cbir_faiss.text import composed, spellings
 from cbir_faiss.vectors.arrays import Rows, Slots
 
 _thumbnails: Cache[bytes, bytes] = Cache(2000)
@@ -26,21 +28,27 @@ _thumbnails: Cache[bytes, bytes] = Cache(2000)
 
 
 class FolderSnapshot(SqlSnapshot, Source):
+    """Its slots are places in the rows file. The catalog has serial numbers instead: see `numbering`."""
+
     def __init__(self, cache: SnapshotCache, connection: sqlite3.Connection) -> None:
         self.cache, self.connection = cache, connection
         super().__init__(cache.commit, cache.header, cache.row_format, cache.memo)
 
-    def run(self, statement: str, values: Sequence[object] = ()) -> sqlite3.Cursor:
+    def run(self, statement: str, values: Sequence[object] = ()) -> Iterator[tuple[Any, ...]]:
         lists = (value for value in values if isinstance(value, list))
         statement = re.sub(r"IN \?", lambda _: f"IN ({','.join('?' * len(next(lists)))})", statement)
         flat = [item for value in values for item in (value if isinstance(value, list) else [value])]
-        return self.connection.execute(statement, flat)
+        return iter(self.connection.execute(statement, flat).fetchall())
+
+    def as_slots(self, stored: Sequence[int]) -> Slots:
+        return self.cache.numbering.slots(np.array(stored, np.int64))
 
     def find(self, ids: Sequence[str]) -> Slots:
         slots = []
         for id in ids:
-            slot = look_up(self.connection, "slot", id)[0]
-            if self._records([slot])[0].id != id:
+            slot = self.cache.numbering.slot(look_up(self.connection, "slot", id)[0])
+            stored_id = self._records([slot])[0].id
+            if stored_id != id and composed(stored_id) != composed(as_id(id)):
                 raise altered(self.cache.folder, id)
             slots.append(slot)
         return np.array(slots, np.int64)
@@ -61,30 +69,33 @@ class FolderSnapshot(SqlSnapshot, Source):
         for negated, selects in tests:
             found = np.zeros(len(mask), bool)
             try:
-                for select in selects:
-                    found[catalog.slots_of(self.run, *select)] = True
+                for sql, values in selects:
+                    slots = self.cache.numbering.slots(catalog.as_array(self.run(catalog.slot_column(sql), values)))
+                    found[slots[slots >= 0]] = True
             except (IndexError, ValueError, TypeError):
                 raise catalog.damaged(self.cache.folder, "its metadata is altered") from None
             mask &= ~found if negated else found
         return FolderSelection(mask, self.cache.ann, notes)
 
     def read(self, slots: Slots, start: int = 0, stop: int | None = None) -> Rows:
-        return self.cache.read(slots, start, stop)
+        return self.cache.file.read(slots, start, stop)
 
     def records(self, slots: Slots) -> list[Record]:
         return self._records(slots.tolist())
 
     def _records(self, slots: list[int]) -> list[Record]:
-        cache = self.cache.records
+        cache = self.cache.file.checked
         try:
             return list(map(cache.__getitem__, slots))
         except KeyError:
             found = {slot: record for slot in slots if (record := cache.get(slot))}
-        rows, wanted = self.cache.rows, [slot for slot in slots if slot not in found]
-        select = f"SELECT {catalog.RECORD}, slot, checksum FROM json_each(?) CROSS JOIN images ON slot = value"
-        for id, width, height, given, slot, stored in self.connection.execute(select, [str(wanted)]):
-            record = Record(id, width, height, given)
-            # Every hit passes here once, so damage gives an error, never a wrong hit.
+        wanted = [slot for slot in slots if slot not in found]
+        serials = self.cache.numbering.serials(np.array(wanted, np.int64)).tolist()
+        rows = self.cache.rows
+        select = f"SELECT {catalog.RECORD}, key, checksum FROM json_each(?) CROSS JOIN images ON slot = value"
+        for id, width, height, given, place, stored in self.connection.execute(select, [str(serials)]):
+            record, slot = Record(id, width, height, given), wanted[place]
+            # Every hit passes here, and again after any write to the rows file, so damage never gives a wrong hit.
             if not 0 <= slot < len(rows) or checksum(record, rows[slot]) != stored:
                 raise altered(self.cache.folder, id)
             found[slot] = cache[slot] = record
@@ -93,7 +104,11 @@ class FolderSnapshot(SqlSnapshot, Source):
         return [found[slot] for slot in slots]
 
     def checksums(self) -> Iterator[tuple[int, int]]:
-        return self.connection.execute("SELECT slot, checksum FROM images ORDER BY slot")
+        stored = self.connection.execute("SELECT checksum FROM images ORDER BY slot")
+        for slot in self.cache.everything.slots.tolist():
+            if (found := stored.fetchone()) is None:
+                raise catalog.damaged(self.cache.folder, "its catalog lacks an image")
+            yield slot, found[0]
 
     def thumbnail(self, id: str) -> bytes:
         from cbir_faiss.images.thumbnails import make_thumbnail
@@ -135,18 +150,19 @@ class FolderSnapshot(SqlSnapshot, Source):
         raise ImageError(f"no picture of this image: {cause}. Run build again.")
 
 
-def look_up(connection: sqlite3.Connection, columns: str, id: str) -> Any:
-    try:
-        record = connection.execute(f"SELECT {columns} FROM images WHERE id = ?", [id]).fetchone()
-    except (UnicodeEncodeError, sqlite3.ProgrammingError):  # not text, so no image has it
-        record = None
-    if record is None:
-        raise UnknownIdError.of(id)
-    return record
+def look_up(connection: sqlite3.Connection, columns: str, id: str) -> tuple[Any, ...]:
+    """Return columns of the image with this id, whichever way its accents are encoded, or raise UnknownIdError."""
+    with suppress(UnicodeEncodeError):  # it isn't valid text, so no image has it
+        for spelling in spellings(as_id(id)):
+            if found := connection.execute(f"SELECT {columns} FROM images WHERE id = ?", [spelling]).fetchone():
+                return tuple(found)
+    raise UnknownIdError.of(id)
 
 
 def read_origin(connection: sqlite3.Connection, folder: Path, id: str) -> File | Copy:
-    file = File(*look_up(connection, catalog.FILE, id))
+    """Return the file that an image came from, or else the copy of it that the index keeps."""
+    id, *columns = look_up(connection, f"id, {catalog.FILE}", id)
+    file = File(*columns)
     if file.prefix is not None:
         return file
     record = connection.execute("SELECT thumbnail, working, digest FROM copies WHERE id = ?", [id]).fetchone()
@@ -160,7 +176,8 @@ def read_origin(connection: sqlite3.Connection, folder: Path, id: str) -> File |
 
 
 def altered(folder: Path, id: str) -> DamagedIndexError:
+    """Return the error for one image's entry that fails its checksum."""
     return DamagedIndexError(
-        f'the index at {folder} is damaged: the entry of "{id}" is altered. '
+        f"the index at {folder} is damaged: the entry of {quoted(id)} is altered. "
         "Run verify to list such entries, then remove them and build or add them again."
     )

@@ -1,189 +1,134 @@
-"""An index's folder: opening it, and lending out readers and the writer."""
+"""An index in a folder, known by its path: whatever index lies there at each call is the one that is used."""
 
-import logging
 import os
-import sqlite3
 import threading
+import time
 from collections.abc import Iterator, Mapping
-from contextlib import closing, contextmanager
-from functools import partial
+from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 from typing import Self
 
-from cbir_faiss.backends.folder import catalog
-from cbir_faiss.backends.folder.cache import SnapshotCache
-from cbir_faiss.backends.folder.catalog import CATALOG
-from cbir_faiss.backends.folder.files import sync_folder
-from cbir_faiss.backends.folder.header import FolderHeader
-from cbir_faiss.backends.folder.lock import HOLDER, LOCK, write_lock
-from cbir_faiss.backends.folder.maintenance import tidy
-from cbir_faiss.backends.folder.snapshot import FolderSnapshot
-from cbir_faiss.backends.folder.transaction import OWN_FILE
+from cbir_faiss.backends.folder import catalog, creation, maintenance
+from cbir_faiss.backends.folder.catalog import CATALOG, DISK_ERRORS
+from cbir_faiss.backends.folder.following import Follower, Reading
+from cbir_faiss.backends.folder.lock import MAINTENANCE_LOCK, POLL_SECONDS, Lock
+from cbir_faiss.backends.folder.write_access import write_access
 from cbir_faiss.backends.folder.writer import Writer
-from cbir_faiss.backends.pool import Pool
-from cbir_faiss.errors import DamagedIndexError, StorageError
 from cbir_faiss.vectors.spec import Spec
 
-# What a creation that was cut short may have left.
-LEFTOVERS = {LOCK, HOLDER, CATALOG, f"{CATALOG}-wal", f"{CATALOG}-shm", f"{CATALOG}-journal", ".DS_Store"}
-
-log = logging.getLogger(__name__)
+SMALL_BYTES = 50_000_000  # of rows; up to here, maintenance takes about a second, and the write that calls for it waits
+MAINTENANCE_WAIT_SECONDS = 0.5  # in a larger index, the write waits this long, and a thread does the rest
 
 
 class Store:
-    """Safe to share between threads."""
+    """Threads can share one."""
 
-    def __init__(self, folder: str | os.PathLike[str]) -> None:
-        self.folder = Path(folder).resolve()
-        self._pool = Pool(partial(catalog.connect, self.folder))
-        self._cache: SnapshotCache | None = None
-        self._loading, self._writing = threading.Lock(), threading.Lock()
-        self._closed = False
-        self._reuses = os.access(self.folder, os.W_OK)  # a frozen connection would miss later commits
-        if not self.exists(self.folder):
-            if self.folder.is_dir() and any(OWN_FILE.fullmatch(name) for name in _names(self.folder)):
-                raise catalog.damaged(self.folder, f"{CATALOG} is missing or empty")
-            raise StorageError(f"no index at {os.fspath(folder)}. Make one with: cbir-faiss build FOLDER -o INDEX")
+    def __init__(self, path: str | os.PathLike[str]) -> None:
+        self.path = Path(path).absolute()
+        """As it was given, with its links left in, but safe from a change of the working directory."""
+        self._follower = Follower(self.path, os.fspath(path))
+        self._maintainer: threading.Thread | None = None
+        with catalog.translated(self.path):
+            if not (self.path / CATALOG).is_file():
+                raise creation.no_index(self.path, os.fspath(path))
         with self.snapshot():
             pass
 
+    @property
+    def folder(self) -> Path:
+        """Where the path leads now."""
+        return self.path.resolve()
+
     @staticmethod
     def exists(folder: Path) -> bool:
-        try:
-            if not (folder / CATALOG).is_file():
-                return False
-            with closing(catalog.connect(folder.resolve())) as connection:
-                return not catalog.is_blank(connection)
-        except (sqlite3.Error, OSError) as error:
-            raise catalog.translate(error, folder) from error
+        """Tell whether there is an index in the folder."""
+        with catalog.translated(folder):
+            return creation.has_catalog(folder)
 
     @classmethod
     def create(cls, path: str | os.PathLike[str], specs: Mapping[str, Spec]) -> Self:
         """Make an empty index where there is nothing, or open the one that is there."""
         folder = Path(path).resolve()
-        try:
-            strangers = _names(folder) - LEFTOVERS if folder.is_dir() else set()
-            if cls.exists(folder) or any(map(OWN_FILE.fullmatch, strangers)):
-                return cls(path)
-            if strangers or (folder.exists() and not folder.is_dir()):
-                raise StorageError(
-                    f"{os.fspath(path)} is not empty and is not an index. Choose a new or empty folder for the index."
-                )
-            folder.mkdir(parents=True, exist_ok=True)
-            with (
-                write_lock(folder, threading.Lock()),
-                closing(catalog.connect(folder, create=True)) as connection,
-            ):
-                if catalog.is_blank(connection):
-                    catalog.create(connection, FolderHeader(specs=dict(specs)))
-            sync_folder(folder)
-            sync_folder(folder.parent)
-        except (sqlite3.Error, OSError) as error:
-            raise catalog.translate(error, folder) from error
+        with catalog.translated(folder):
+            creation.create(folder, os.fspath(path), specs)
         return cls(path)
 
     def close(self) -> None:
-        self._closed, self._cache = True, None
-        self._pool.close()
+        """Wait for any maintenance that this object began, and let go of the files."""
+        if self._maintainer:
+            self._maintainer.join()
+        self._follower.close()
 
-    def snapshot(self) -> "_Reading":
-        """Return a context in which the latest commit can be read."""
-        return _Reading(self)
+    def snapshot(self) -> Reading:
+        """Open a consistent, read-only view of the latest commit."""
+        return Reading(self._follower)
+
+    def backup(self, path: str | os.PathLike[str]) -> int:
+        """Copy the latest commit to a new or empty folder, and return how many images it has.
+
+        Raises StorageError, and leaves no copy, if the folder holds anything or the copy can't be written.
+        """
+        from cbir_faiss.backends.folder.backup import back_up
+
+        with self.snapshot() as snapshot:
+            back_up(snapshot, Path(path))
+            return snapshot.total
+
+    @contextmanager
+    def transaction(self) -> Iterator[Writer]:
+        """Give the only writer, and commit if the block ends without an error."""
+        self._follower.check_open()
+        with ExitStack() as stack:
+            with catalog.translated(self.path):
+                if not (self.path / CATALOG).is_file():
+                    with self.snapshot():  # which waits out a swap, or says that there is no index
+                        pass
+                access = stack.enter_context(write_access(self.path))
+                writer = stack.enter_context(closing(Writer(access)))
+            try:
+                yield writer
+            except DISK_ERRORS as error:
+                if catalog.raised_by_backend(error.__traceback__):
+                    raise catalog.translate(error, self.path) from error
+                raise
+            with catalog.translated(self.path):
+                writer.commit()
 
     @contextmanager
     def writing(self) -> Iterator[Writer]:
-        """Lend the writer, and commit if the block ends without an error."""
-        try:
-            with write_lock(self.folder, self._writing):
-                connection = self._borrow()
-                try:
-                    with closing(Writer(self.folder, connection)) as writer:
-                        yield writer
-                        writer.commit()
-                        self._tidy(writer, connection)
-                finally:
-                    self._give_back(connection)
-        except (sqlite3.Error, OSError) as error:
-            raise catalog.translate(error, self.folder) from error
+        """Do as `transaction` does, and then begin any compaction or retraining that the change calls for."""
+        with self.transaction() as writer:
+            yield writer
+        with suppress(OSError):  # the write itself has succeeded
+            if maintenance.is_due(writer.header, writer.row_format, writer.folder):
+                self._begin_maintenance(small=writer.header.slots * writer.row_format.width * 2 <= SMALL_BYTES)
 
-    def _tidy(self, writer: Writer, connection: sqlite3.Connection) -> None:
-        def latest() -> SnapshotCache:
-            with self.snapshot() as snapshot:
-                return snapshot.cache
+    def maintain(self) -> None:
+        """Return once the index is compact, and its FAISS files are current and sound."""
+        with catalog.translated(self.path):
+            while not (lock := Lock.try_file(self.path / MAINTENANCE_LOCK)):
+                time.sleep(10 * POLL_SECONDS)
+            with closing(lock):
+                with self.snapshot() as snapshot:
+                    due = maintenance.is_due(snapshot.cache.header, snapshot.row_format, snapshot.cache.folder)
+                if due:
+                    maintenance.maintain(self, self.path)
+                with self.snapshot() as snapshot:
+                    ann = snapshot.cache.ann
+                if ann:
+                    ann.repair()
 
-        try:
-            tidy(writer, latest)
-            connection.rollback()
-            catalog.trim_log(connection, self.folder)
-        except (sqlite3.Error, OSError, StorageError) as error:
-            # The change itself is committed, and the next one will try again.
-            log.warning("Maintenance of %s was put off: %s", self.folder, error)
+    def _begin_maintenance(self, small: bool) -> None:
+        def run(lock: Lock) -> None:
+            with closing(lock):
+                maintenance.maintain(self, self.path)
 
-    def _borrow(self) -> sqlite3.Connection:
-        if self._closed:
-            raise StorageError(f"the index at {self.folder} has been closed.")
-        return self._pool.take()
-
-    def _give_back(self, connection: sqlite3.Connection) -> None:
-        if self._closed or not self._reuses:
-            connection.close()
-        else:
-            if connection.in_transaction:
-                connection.execute("ROLLBACK")  # rollback() would compile it anew each time
-            self._pool.give_back(connection)
-
-    def _begin(self, connection: sqlite3.Connection) -> SnapshotCache:
-        """Start a read transaction, and return the cache of the commit that it sees."""
-        failed = None
-        while True:
-            connection.execute("BEGIN")
-            if self._cache is None:
-                catalog.check_format(connection, self.folder)
-            [commit] = connection.execute("SELECT hex(version) FROM state").fetchone() or [""]
-            cache = self._cache
-            if cache and cache.commit == commit:
-                cache.check_size()
-                return cache
-            # A writer may have deleted this commit's files just now: if so, there is a newer one to read.
-            try:
-                with self._loading:
-                    cache = self._cache
-                    if not cache or cache.commit != commit:
-                        cache = SnapshotCache(self.folder, connection, commit, cache)
-                    if not cache.ann or cache.ann.all_present or failed == commit:
-                        self._cache = cache
-                        return cache
-            except DamagedIndexError:
-                if failed == commit:
-                    raise
-            failed = commit
-            connection.rollback()
-
-
-class _Reading:
-    """A class, not a generator, as every search pays for it."""
-
-    __slots__ = ("_connection", "_store")
-
-    def __init__(self, store: Store) -> None:
-        self._store = store
-
-    def __enter__(self) -> FolderSnapshot:
-        try:
-            self._connection = self._store._borrow()
-            try:
-                return FolderSnapshot(self._store._begin(self._connection), self._connection)
-            except BaseException:
-                self._connection.close()
-                raise
-        except (sqlite3.Error, OSError) as error:
-            raise catalog.translate(error, self._store.folder) from error
-
-    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
-        self._store._give_back(self._connection)
-        if isinstance(error, sqlite3.Error):
-            raise catalog.translate(error, self._store.folder) from error
-
-
-def _names(folder: Path) -> set[str]:
-    return {path.name for path in folder.iterdir()}
+        lock = Lock.try_file(self.path / MAINTENANCE_LOCK)  # if it is taken, its holder looks for more work at the end
+        if lock and small:
+            run(lock)
+        elif lock:
+            # Not a daemon, so a program that ends without `close` still leaves the work done.
+            thread = threading.Thread(target=run, args=[lock], name="cbir-faiss maintenance", daemon=False)
+            thread.start()
+            self._maintainer = thread
+            thread.join(MAINTENANCE_WAIT_SECONDS)

@@ -5,136 +5,168 @@ some bytes that nothing refers to. A row is never changed in place.
 """
 
 import os
-import re
 import sqlite3
 from contextlib import suppress
 from pathlib import Path
+from typing import BinaryIO
 
 import numpy as np
 
-from cbir_faiss.backends import filters
 from cbir_faiss.backends.folder import catalog, schema
+from cbir_faiss.backends.folder.catalog import CATALOG, DISK_ERRORS
 from cbir_faiss.backends.folder.entry import checksum
-from cbir_faiss.backends.folder.files import sync, sync_folder
+from cbir_faiss.backends.folder.files import copy_access, sync, sync_folder
+from cbir_faiss.backends.folder.header import FolderHeader
+from cbir_faiss.backends.folder.lock import check_not_cancelled
+from cbir_faiss.backends.folder.numbering import Numbering, read_numbering, write_numbering
+from cbir_faiss.backends.folder.sweeping import sweep
+from cbir_faiss.backends.folder.write_access import WriteAccess
 from cbir_faiss.backends.header import fresh_name
 from cbir_faiss.backends.interface import Record
+from cbir_faiss.errors import StorageError
 from cbir_faiss.vectors.arrays import Rows
 from cbir_faiss.vectors.rows import RowFormat
 
-OWN_FILE = re.compile(r"([0-9a-f]{16})(\.rows|\.partial|-\w+\.faiss)")
-REWRITE_ROWS = 4096
+REWRITE_ROWS = 1024
 
 
 class Transaction:
-    """Its owner holds the write lock. Nothing counts until `commit`."""
+    """Nothing counts until `commit`. Rows go by their serial numbers here, as they do in the catalog."""
 
-    def __init__(self, folder: Path, connection: sqlite3.Connection) -> None:
-        self.folder, self.connection = folder, connection
-        connection.execute("BEGIN IMMEDIATE")
-        self.header = catalog.read_header(connection, folder)
-        schema.migrate(connection)
+    def __init__(self, access: WriteAccess) -> None:
+        self._access, self.folder, self.connection = access, access.folder, access.connection
+        self.connection.execute("BEGIN IMMEDIATE")
+        self.header = catalog.read_header(self.connection, self.folder)
+        schema.migrate(self.connection)
         self.row_format = RowFormat(self.header.specs)
-        self._committed = self.header.model_dump_json(), connection.total_changes
-        self._sweep()
-        self._open_rows()
+        self.numbering = read_numbering(self.connection, self.header, self.folder)
+        self._committed = self._state()
+        self.commit_in_doubt = False
+        """Whether a commit failed at its sync. It may then still be found in the log after a crash."""
+        self._rows = self._open_rows(self.header)
+        self._new_file = not self.header.slots
 
-    def _open_rows(self) -> None:
-        path, size = self.folder / self.header.rows_file, self.header.slots * self.row_format.width * 2
+    def _state(self) -> tuple[str, int]:
+        return self.header.model_dump_json(), self.connection.total_changes
+
+    def _open_rows(self, header: FolderHeader) -> BinaryIO:
+        """Open the rows file of a committed header, and delete whatever an unfinished write left."""
+        path, size = self.folder / header.rows_file, header.slots * RowFormat(header.specs).width * 2
         if size and (not path.exists() or path.stat().st_size < size):
+            self._access.check_current()
             raise catalog.damaged(self.folder, f"{path.name} is missing or cut off")
-        self._rows = path.open("r+b" if path.exists() else "w+b")
-        if self._rows.seek(0, os.SEEK_END) > size:
-            self._rows.truncate(size)  # what a writer that died had not committed
-        self._new_file = not size
-
-    def close(self) -> None:
-        with suppress(OSError):  # whatever is unwritten was never committed
-            self._rows.close()
+        file = path.open("r+b") if path.exists() else create_rows_file(path)
+        try:
+            self._access.check_current()  # only now is it sure that this file belongs to our catalog
+            sweep(self.folder, header, self._access.catalog_stamp)
+            if file.seek(0, os.SEEK_END) > size:
+                with suppress(OSError):  # Windows refuses while it is mapped, and new rows overwrite the rest anyway
+                    file.truncate(size)
+        except BaseException:
+            file.close()
+            raise
+        return file
 
     def commit(self) -> None:
-        if self._committed == (self.header.model_dump_json(), self.connection.total_changes):
+        """Make the changes so far durable, and begin the next transaction."""
+        if self._committed == self._state():
             return
         sync(self._rows)
         if self._new_file:
             sync_folder(self.folder)
             self._new_file = False
         catalog.write_header(self.connection, self.header)
-        self.connection.execute("COMMIT")
+        self._access.check_current()
+        check_not_cancelled()
+        try:
+            self.connection.execute("COMMIT")
+        except sqlite3.Error as error:
+            self.commit_in_doubt = error.sqlite_errorcode == sqlite3.SQLITE_IOERR_FSYNC
+            raise
+        self._committed = self._state()
+        with suppress(*DISK_ERRORS):  # the commit stands, and the next one tries these again
+            sweep(self.folder, self.header, self._access.catalog_stamp)
+            self._access.checkpoint()
         self.connection.execute("BEGIN IMMEDIATE")
-        self._committed = self.header.model_dump_json(), self.connection.total_changes
-        self._sweep()
 
-    def _sweep(self) -> None:
-        """Delete our own files that the committed state doesn't name."""
-        current = {self.header.generation, self.header.ann and self.header.ann.name}
-        for path in self.folder.iterdir():
-            if (match := OWN_FILE.fullmatch(path.name)) and match[1] not in current:
-                with suppress(OSError):  # Windows refuses while a reader has it mapped
-                    path.unlink()
+    def close(self) -> None:
+        """Drop whatever was not committed, and free its space: the cause may well be a full disk."""
+        with suppress(OSError):
+            self._rows.close()
+        if self._committed == self._state() or self.commit_in_doubt or not self._access.is_current():
+            return
+        with suppress(*DISK_ERRORS, StorageError):
+            self.connection.rollback()
+            self._open_rows(catalog.read_header(self.connection, self.folder)).close()
+            self._access.checkpoint()
 
-    def read_rows(self, slot: int, count: int) -> Rows:
-        self._rows.seek(slot * self.row_format.width * 2)
-        words = np.frombuffer(bytearray(self._rows.read(count * self.row_format.width * 2)), np.uint16)
-        return words.reshape(count, self.row_format.width)
+    def read_rows(self, serial: int, count: int) -> Rows:
+        """Return `count` rows of the file, starting at the one with this serial number."""
+        slot, width = self.numbering.slot(serial), self.row_format.width
+        if not 0 <= slot <= self.header.slots - count:
+            raise catalog.damaged(self.folder, "its catalog names a row that it doesn't have")
+        self._rows.seek(slot * width * 2)
+        return np.frombuffer(bytearray(self._rows.read(count * width * 2)), np.uint16).reshape(count, width)
 
     def append_row(self, row: Rows) -> int:
-        """Write a row to a new slot, and return the slot."""
-        slot = self.header.slots
-        self._rows.seek(slot * row.nbytes)
-        self._rows.write(row.data)
+        """Write a new row, and return its serial number."""
+        self._rows.seek(self.header.slots * row.nbytes)
         self.header.slots += 1
-        return slot
+        self._rows.write(row.data)
+        self._rows.flush()  # or a child that is forked now would write the buffer again
+        return self.header.slots + self.header.dropped - 1
 
     def rewrite(self, row_format: RowFormat) -> None:
-        """Start a new generation: copy the live rows to a new file, and number their slots afresh."""
+        """Copy the images' rows to a new file in another format. Every image lacks a new or changed descriptor."""
         header, run = self.header, self.connection.execute
-        kept = [name for name, spec in row_format.specs.items() if header.specs.get(name) == spec]
+        names = [name for name, spec in row_format.specs.items() if header.specs.get(name) == spec]
+        serials = catalog.as_array(run(catalog.slot_column("SELECT slot FROM images ORDER BY slot")))
         generation = fresh_name()
-        run("CREATE TEMP TABLE moves (old INTEGER PRIMARY KEY, new INTEGER, checksum INTEGER)")
-        moved = 0
-        with (self.folder / f"{generation}.rows").open("wb") as file:
-            for start in range(0, header.slots, REWRITE_ROWS):
-                select = (
-                    f"SELECT slot, checksum, {catalog.RECORD} FROM images WHERE slot >= ? AND slot < ? ORDER BY slot"
-                )
-                listed = run(select, (start, start + REWRITE_ROWS)).fetchall()
-                old = self.read_rows(start, min(REWRITE_ROWS, header.slots - start))[
-                    [each[0] - start for each in listed]
-                ]
-                new = np.zeros((len(old), row_format.width), np.uint16)
-                row_format.copy(kept, self.row_format, old, new)
-                file.write(new.data)
-                for (slot, stored, *fields), before, after in zip(listed, old, new, strict=True):
-                    # Any mismatch carries over, so that damage isn't made to look sound.
-                    mismatch = stored ^ checksum(Record(*fields), before)
-                    run(
-                        "INSERT INTO moves VALUES (?, ?, ?)",
-                        (slot, moved, checksum(Record(*fields), after) ^ mismatch),
-                    )
-                    moved += 1
-        self._renumber()
-        for name in header.specs.keys() - kept:
+        header.preparing = None  # what maintenance is making has the old format
+        for name in header.specs.keys() - names:
             run("DELETE FROM gaps WHERE key = ?", [name])
-        for name in row_format.specs.keys() - kept:
+        for name in row_format.specs.keys() - names:
             run("INSERT INTO gaps SELECT ?, '', slot FROM images", [name])
         header.missing = dict(run("SELECT key, count(*) FROM gaps GROUP BY key"))
-        header.specs, header.generation, header.slots, header.ann = row_format.specs, generation, moved, None
+        header.specs = row_format.specs
+        with create_rows_file(self.folder / f"{generation}.rows") as file:
+            for first in serials[::REWRITE_ROWS].tolist():
+                file.write(self._convert(first, row_format, names).data)
         self.row_format = row_format
-        self.close()
-        self._open_rows()
-        self._new_file = True
+        self.switch_rows(generation, Numbering(serials, header.slots + header.dropped - len(serials)))
 
-    def _renumber(self) -> None:
-        run = self.connection.execute
-        # In rising order, a slot's new number is always free.
-        self.connection.executemany(
-            "UPDATE images SET slot = ?, checksum = ? WHERE slot = ?",
-            run("SELECT new, checksum, old FROM moves ORDER BY old"),
-        )
-        for table in filters.TABLES:
-            run(f"CREATE TEMP TABLE kept AS SELECT key, value, new FROM {table} JOIN moves ON old = slot")
-            run(f"DELETE FROM {table}")
-            run(f"INSERT INTO {table} SELECT * FROM kept")
-            run("DROP TABLE kept")
+    def _convert(self, first: int, row_format: RowFormat, names: list[str]) -> Rows:
+        """Return a batch of rows in a new format, from the serial number `first` on, and store their new checksums."""
+        select = f"SELECT slot, checksum, {catalog.RECORD} FROM images WHERE slot >= ? ORDER BY slot LIMIT ?"
+        listed = self.connection.execute(select, (first, REWRITE_ROWS)).fetchall()
+        slots = self.numbering.slots(np.array([each[0] for each in listed]))
+        shape = self.header.slots, self.row_format.width
+        old: Rows = np.memmap(self._rows, np.uint16, "r", shape=shape).take(slots, axis=0, mode="clip")
+        new = np.zeros((len(old), row_format.width), np.uint16)
+        row_format.copy(names, self.row_format, old, new)
+        for (serial, stored, *fields), before, after in zip(listed, old, new, strict=True):
+            record = Record(*fields)
+            # Any mismatch carries over, so that damage isn't made to look sound.
+            updated = checksum(record, after) ^ checksum(record, before) ^ stored
+            self.connection.execute("UPDATE images SET checksum = ? WHERE slot = ?", (updated, serial))
+        return new
+
+    def switch_rows(self, generation: str, numbering: Numbering) -> None:
+        """Change over to a new rows file, which holds the rows that `numbering` kept and all that were added since."""
+        header, run = self.header, self.connection.execute
+        removed = catalog.as_array(run(catalog.slot_column("SELECT slot FROM removed")))
+        removed = removed[numbering.slots(removed) >= 0]  # those that were removed after the file was made
         run("DELETE FROM removed")
-        run("DROP TABLE moves")
+        self.connection.executemany("INSERT INTO removed (slot) VALUES (?)", removed[:, None].tolist())
+        header.slots += header.dropped - numbering.dropped
+        header.generation, header.ann, self.numbering = generation, None, numbering
+        write_numbering(self.connection, header, numbering)
+        self._rows.close()
+        self._rows, self._new_file = (self.folder / header.rows_file).open("r+b"), True
+
+
+def create_rows_file(path: Path) -> BinaryIO:
+    """Make an empty rows file that the same users can use as the catalog."""
+    file = path.open("x+b")
+    copy_access(path.with_name(CATALOG), path)
+    return file

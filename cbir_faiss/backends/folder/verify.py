@@ -28,15 +28,15 @@ def verify(snapshot: FolderSnapshot) -> Verification:
     # Sums of hashes compare the filter tables with the metadata, without holding either.
     expected: Counter[str] = Counter()
     select = f"SELECT slot, checksum, prefix, {catalog.RECORD} FROM images"
-    for slot, stored, prefix, *fields in connection.execute(select):
+    for serial, stored, prefix, *fields in connection.execute(select):
         record = Record(*fields)
         count += 1
-        sound = 0 <= slot < len(cache.live) and cache.live[slot]
-        if not (sound and checksum(record, cache.rows[slot]) == stored and _has_origin(snapshot, record.id, prefix)):
+        row = cache.live_row(serial)
+        if row is None or checksum(record, row) != stored or not _has_origin(snapshot, record.id, prefix):
             damaged_ids.append(record.id)
             continue
         for table, key, value in filters.attributes(record):
-            expected[table] += hash((key, value, slot))
+            expected[table] += hash((key, value, serial))
     if damaged_ids:
         problems.append(f"{len(damaged_ids)} of {count} entries are altered")
     elif any(

@@ -13,7 +13,7 @@ import numpy as np
 import pytest
 
 from cbir_faiss import Index, StorageError
-from cbir_faiss.backends.folder import catalog, maintenance
+from cbir_faiss.backends.folder import connections, maintenance
 from tests.backends.folder.busy_writer import change, state_after
 from tests.support import SMALL, picture
 
@@ -67,9 +67,9 @@ class Failing:
 
     def __init__(self, patch, at):
         self.left = at
-        failing, connect = self, sqlite3.connect
+        failing = self
 
-        class Connection(sqlite3.Connection):
+        class Connection(connections.Connection):
             def execute(self, statement, *values):
                 if statement.startswith(("INSERT", "UPDATE", "DELETE", "COMMIT")):
                     error = sqlite3.OperationalError("database or disk is full")
@@ -77,7 +77,7 @@ class Failing:
                     failing.step(error)
                 return super().execute(statement, *values)
 
-        patch.setattr(catalog.sqlite3, "connect", lambda *a, **k: connect(*a, **k, factory=Connection))
+        patch.setattr(connections, "Connection", Connection)
         for name in ("fsync", "replace"):
             patch.setattr(os, name, self.wrap(getattr(os, name)))
 
@@ -100,7 +100,6 @@ def test_a_failure_at_each_step_of_a_commit_leaves_a_whole_state(tmp_path, monke
         with Index.create(tmp_path / str(at), descriptors=SMALL) as index:
             index.add_many((id, picture(seed), {"seed": seed}) for id, seed in (("a", 1), ("b", 2)))
         with monkeypatch.context() as patch, Index.open(tmp_path / str(at)) as index:
-            index.store._pool.close()
             failing = Failing(patch, at)
             try:
                 index.add("a", picture(3), {"seed": 3})

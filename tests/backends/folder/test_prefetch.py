@@ -6,7 +6,7 @@ from unittest.mock import Mock
 import pytest
 
 from cbir_faiss import Index
-from cbir_faiss.backends.folder import cache
+from cbir_faiss.backends.folder import mapped_rows
 from cbir_faiss.backends.folder.files import prefetch
 
 
@@ -19,11 +19,11 @@ def test_a_hint_starts_on_a_page_and_covers_its_stretch():
 
 def test_only_the_first_rows_read_are_hinted(library, monkeypatch):
     hinted = []
-    monkeypatch.setattr(cache, "prefetch", lambda _, starts, length: hinted.extend(at / length for at in starts))
+    monkeypatch.setattr(mapped_rows, "prefetch", lambda _, starts, length: hinted.extend(at / length for at in starts))
     index = Index.open(library.store.folder)
     ids = index.ids()
     hits = index.search(id=ids[0])
     with index.snapshot() as snapshot:
         assert set(snapshot.find([hit.id for hit in hits]).tolist()) <= set(hinted)
     index.search_many(ids=ids[:3], exact=True)
-    assert len(hinted) == cache.PREFETCHED
+    assert len(hinted) == mapped_rows.PREFETCHED
