@@ -16,6 +16,8 @@ ONE_THREAD = dict.fromkeys(
     ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "OPENCV_FOR_THREADS_NUM", "VECLIB_MAXIMUM_THREADS"), "1"
 )
 
+_is_worker = False
+
 
 def usable_cores() -> int:
     """Return how many cores this process may use, given its affinity and its container's quota."""
@@ -25,10 +27,13 @@ def usable_cores() -> int:
 
 
 def can_start_pool() -> bool:
-    """Return whether this process may have children. A daemon, such as a Dask or Celery worker, may not."""
+    """Return whether this process may have children.
+
+    A daemon, such as a Dask or Celery worker, may not. Nor may our own workers, which are killed without notice.
+    """
     from multiprocessing import current_process
 
-    return not current_process().daemon
+    return not (_is_worker or current_process().daemon)
 
 
 def start_pool(workers: int, environment: dict[str, str], modules: Sequence[str] = ()) -> "Executor":
@@ -52,6 +57,8 @@ def kill_pool(pool: "Executor") -> None:
 
 
 def _start(parent: int, modules: Sequence[str]) -> None:
+    global _is_worker
+    _is_worker = True
     _exit_with(parent)
     gc.set_threshold(10_000)  # imports make many objects but no garbage, so collect less often
     for name in modules:

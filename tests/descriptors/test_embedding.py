@@ -19,6 +19,7 @@ from cbir_faiss.descriptors.embedding.checkpoint import locate, pin
 from cbir_faiss.descriptors.embedding.process import run_apart
 from cbir_faiss.descriptors.picture import Picture
 from cbir_faiss.images.decode import decode
+from cbir_faiss.processes import start_pool
 from cbir_faiss.vectors.spec import Spec
 from tests.descriptors import tiny_models
 from tests.descriptors.tiny_models import SIDE
@@ -68,7 +69,7 @@ def test_the_edges_of_a_wide_picture_count(models, edge):
 @pytest.mark.parametrize("name", ["vit", "siglip", "resnet"])
 def test_the_input_size_is_an_option(models, name):
     own, larger = embedding(models / name), embedding(models / name, input_size=64)
-    assert [(each.input_size, each.working_size) for each in (own, larger)] == [(32, 48), (64, 96)]
+    assert [(each.input_size, each.working_size) for each in (own, larger)] == [(32, 384), (64, 96)]
     assert np.linalg.norm(own.describe(Picture(SQUARE)) - larger.describe(Picture(SQUARE))) > 1e-3
 
 
@@ -131,6 +132,17 @@ def test_only_queries_that_need_the_model_use_it(models, photos, tmp_path, monke
     assert Index.build(photos, tmp_path / "index").report.unchanged == len(index)
 
 
+def test_words_search_alone_and_with_a_palette(models, photos, tmp_path):
+    config = {"descriptors": {"words": {"type": "embedding-text", "model": str(models / "siglip")}, "kdeh-hsv": {}}}
+    index = Index.build(photos, tmp_path / "index", config=config)
+    text, _ = run_apart(tiny_models.text_and_image_features, models / "siglip", ["red", "bus"], SQUARE)
+    distances = {id: 1 - index.features(id)["words"] @ text for id in index.ids()}
+    assert [hit.id for hit in index.search(text="red bus", k=3)] == sorted(distances, key=distances.get)[:3]
+    hit = index.search(text="red bus", palette="navy")[0]
+    assert hit.parts.keys() == {"words", "kdeh-hsv"}
+    assert hit.parts["words"] == pytest.approx(0.85 * distances[hit.id], abs=1e-5)
+
+
 def test_a_model_that_has_changed_is_noticed(models, tmp_path):
     folder = shutil.copytree(models / "vit", tmp_path / "model")
     checkpoint = run_apart(pin, str(folder), None)
@@ -140,7 +152,7 @@ def test_a_model_that_has_changed_is_noticed(models, tmp_path):
         run_apart(locate, checkpoint)
 
 
-def test_an_index_of_0_2_0_keeps_its_recipe_until_a_config_replaces_all_its_vectors(models, tmp_path):
+def test_an_index_of_0_2_0_keeps_its_recipe_until_a_config_gives_an_input_size(models, tmp_path):
     folder, photos, path = models / "swin", tmp_path / "photos", tmp_path / "index"
     options = {"working_size": 384, **run_apart(pin, str(folder), None)._asdict(), "dimensions": 16}
     Store.create(path, {"embedding": Spec(type="embedding", size=16, metric="cosine", options=options)}).close()
@@ -152,7 +164,10 @@ def test_an_index_of_0_2_0_keeps_its_recipe_until_a_config_replaces_all_its_vect
         assert_allclose(index.features(photo.name)["embedding"], old, atol=1e-5)
         assert_allclose(index.extract(photo)["embedding"], old, atol=1e-5)
 
-    index = Index.build(photos, path, config={"descriptors": {"embedding": {"model": str(folder)}}})
+    config = {"descriptors": {"embedding": {"model": str(folder)}}}
+    assert Index.build(photos, path, config=config).report.unchanged == 2
+    config["descriptors"]["embedding"]["input_size"] = SIDE
+    index = Index.build(photos, path, config=config)
     assert index.report.updated == 2
     assert np.linalg.norm(index.features("1.png")["embedding"] - old) > 0.1
     assert_allclose(index.features("1.png")["embedding"], index.extract(photo)["embedding"], atol=1e-5)
@@ -173,6 +188,11 @@ def test_without_the_model_or_the_extra_one_line_says_what_to_do(photos, tmp_pat
     )
     [line] = command.stderr.splitlines()
     assert command.returncode and message in line and not (tmp_path / "index").exists()
+
+
+def test_a_build_s_worker_runs_models_itself():
+    with start_pool(1, {}) as pool:
+        assert pool.submit(run_apart, os.getpid).result() == pool.submit(os.getpid).result()
 
 
 def test_a_child_that_has_a_model_process_can_exit():

@@ -18,7 +18,7 @@ class Checkpoint(NamedTuple):
 
 def pin(model: str, revision: str | None) -> Checkpoint:
     """Return what will always identify a model's present weights. A model on the Hub is downloaded."""
-    _import_extra()
+    _import_extra("An embedding")
     if Path(model).is_dir():
         folder = Path(model).resolve()
         return Checkpoint(str(folder), _digest(folder))
@@ -29,7 +29,7 @@ def pin(model: str, revision: str | None) -> Checkpoint:
 
 def locate(checkpoint: Checkpoint) -> Path:
     """Return the folder that holds a checkpoint's files."""
-    _import_extra()
+    _import_extra('The embedding in this index, which the preset "similar" does without,')
     model, revision = checkpoint
     if Path(model).is_dir():
         if _digest(Path(model)) != revision:
@@ -51,8 +51,8 @@ def _digest(folder: Path) -> str:
     return hasher.hexdigest()
 
 
-def _import_extra() -> None:
+def _import_extra(purpose: str) -> None:
     """Name a missing extra before anything is downloaded."""
     os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"  # the Hub's client reads it when it is imported
     for module in ("huggingface_hub", "safetensors", "torch"):
-        import_extra(module, "embed", "An embedding")
+        import_extra(module, "embed", purpose)

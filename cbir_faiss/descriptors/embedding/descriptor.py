@@ -15,6 +15,7 @@ from cbir_faiss.errors import InputError
 
 MAX_WORKING_SIZE = 1024
 MAX_TEXT_LENGTH = 2000  # characters: far more than any model reads, and checked before one is loaded
+WORKING_SIZE_HELP = "The long side to decode at. Where only `input_size` is given, it is 1.5 times that."
 MODEL_HELP = "A name on the Hugging Face Hub, or a folder."
 
 
@@ -23,10 +24,10 @@ class Embedding(Descriptor):
 
     batch: ClassVar[int] = 32
     library: ClassVar[jobs.Library] = "transformers"
+    aspect = "meaning"
+    summary = "What the picture shows, as a pretrained network sees it."
 
-    working_size: int = Field(
-        384, ge=16, le=MAX_WORKING_SIZE, description="The picture's long side. By default, 1.5 × the input size."
-    )
+    working_size: int = Field(384, ge=16, le=MAX_WORKING_SIZE, description=WORKING_SIZE_HELP)
     model: str = Field("facebook/dinov2-small", description=MODEL_HELP)
     revision: str | None = Field(None, description="The index records a commit, or a folder's digest.")
     input_size: int | None = Field(
@@ -52,7 +53,7 @@ class Embedding(Descriptor):
         checkpoint = run_apart(pin, self.model, self.revision)
         input_size, dimensions = run_apart(jobs.examine, self.library, checkpoint, self.input_size)
         options = checkpoint._asdict() | {"input_size": input_size, "dimensions": dimensions}
-        if "working_size" not in self.model_fields_set:
+        if "input_size" in self.model_fields_set and "working_size" not in self.model_fields_set:
             # Then the short side of a 3:2 photo still fills the network's square.
             options["working_size"] = min(input_size * 3 // 2, MAX_WORKING_SIZE)
         return self.model_copy(update=options)
@@ -78,13 +79,17 @@ class SmallEmbedding(Embedding):
     """The features of MobileNetV4's smallest network, which is quick enough for any CPU."""
 
     library: ClassVar[jobs.Library] = "mobilenet"
+    summary = "What the picture shows, as a small, quick network sees it."
 
+    working_size: int = Field(288, ge=16, le=MAX_WORKING_SIZE, description=WORKING_SIZE_HELP)
     model: str = Field("timm/mobilenetv4_conv_small.e2400_r224_in1k", description=MODEL_HELP)
     input_size: int = Field(192, ge=32, le=1024, description="The side of the square that the network sees.")
 
 
 class TextEmbedding(Embedding):
     """The vectors of a model of images and text, such as SigLIP or CLIP, which words can search."""
+
+    summary = "What the picture shows, as seen by a network that also reads words."
 
     model: str = Field("google/siglip-base-patch16-224", description=MODEL_HELP)
 

@@ -21,6 +21,8 @@ _starting = threading.Lock()
 def run_apart(function: Callable[[*Arguments], Result], *arguments: *Arguments) -> Result:
     """Return `function(*arguments)` from the model process, which starts on first use and runs one call at a time.
 
+    A build's worker uses no FAISS, so it runs the function itself.
+
     Raises:
         CbirError: The process died. The next call starts another.
     """
