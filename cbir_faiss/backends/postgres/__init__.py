@@ -1,1 +1,1 @@
-"""A published copy of an index in PostgreSQL, where pgvector makes the shortlist."""
+"""A published copy of an index in PostgreSQL. The database runs the filters and finds the candidates."""

@@ -1,120 +1,83 @@
-"""What ranking needs, answered in SQL."""
+"""A snapshot of a published copy: one read-only transaction."""
 
-from collections.abc import Mapping, Sequence
-from functools import cached_property
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import psycopg
-from numpy.typing import NDArray
 
-from cbir_faiss.ann.groups import index_class
-from cbir_faiss.backends import filters
+from cbir_faiss.backends.filters import compile_tests
 from cbir_faiss.backends.interface import Record, Selection
-from cbir_faiss.backends.postgres.connection import Connection
-from cbir_faiss.backends.postgres.schema import SnapshotCache
+from cbir_faiss.backends.postgres.connection import UNICODE_ENCODINGS, Connection, server_encoding
+from cbir_faiss.backends.postgres.selection import PostgresSelection
+from cbir_faiss.backends.postgres.state import SnapshotCache
+from cbir_faiss.backends.postgres.statements import execute, joined_condition, translate
+from cbir_faiss.backends.postgres.values import as_array, is_storable
 from cbir_faiss.backends.sql import SqlSnapshot
 from cbir_faiss.errors import ImageError, UnknownIdError
 from cbir_faiss.models import Where
-from cbir_faiss.vectors.arrays import Doubles, Floats, Rows, Slots, batches
-from cbir_faiss.vectors.metrics.column import Column
+from cbir_faiss.text import spellings
+from cbir_faiss.vectors.arrays import Rows, Slots
 
 
 class PostgresSnapshot(SqlSnapshot):
+    remote = True
+
     def __init__(self, cache: SnapshotCache, connection: Connection) -> None:
         super().__init__(cache.commit, cache.header, cache.row_format, cache.memo)
         self._cache, self._connection = cache, connection
-        self.projection = cache.projection
 
     def run(self, statement: str, values: Sequence[object] = ()) -> psycopg.Cursor[tuple[Any, ...]]:
-        statement = statement.replace("%", "%%").replace("IN ?", "= ANY(?)").replace("?", "%s")
-        return self._connection.execute(statement, values, binary=True, prepare=False)
+        return execute(self._connection, *translate(statement, values))
 
-    def _by_slot(self, columns: str, values: list[Any], slots: Slots) -> list[tuple[Any, ...]]:
-        select = f"SELECT slot, {columns} FROM images WHERE slot = ANY(?::bigint[])"
-        wanted = slots.tolist()
-        array = str(wanted).replace("[", "{").replace("]", "}")  # far faster than adapting each number
-        records = {record[0]: record[1:] for record in self.run(select, [*values, array]).fetchall()}
-        return [records[slot] for slot in wanted]
+    def ids(self, offset: int, limit: int, where: Where | None = None) -> list[str]:
+        # The shared statement has NOT IN, which takes PostgreSQL quadratic time once its list outgrows work_mem.
+        condition = joined_condition(compile_tests(self, where or {}, ())[0])
+        select = f"SELECT id FROM images AS image WHERE {condition.sql} ORDER BY id LIMIT %s OFFSET %s"
+        return [id for (id,) in execute(self._connection, select, [*condition.values, limit, offset]).fetchall()]
 
     def find(self, ids: Sequence[str]) -> Slots:
-        storable = [
-            id for id in ids if isinstance(id, str) and "\0" not in id and id == id.encode(errors="replace").decode()
-        ]
-        slots = dict(self.run("SELECT id, slot FROM images WHERE id = ANY(?)", [storable]).fetchall())
-        if unknown := [id for id in ids if id not in slots]:
-            raise UnknownIdError.of(unknown[0])
-        return np.array([slots[id] for id in ids], np.int64)
+        stored = self._slots_of_spellings(ids)
+        slots = [next((stored[form] for form in self._spellings(id) if form in stored), None) for id in ids]
+        if None in slots:
+            raise UnknownIdError.of(ids[slots.index(None)])
+        return np.array(slots, np.int64)
+
+    def find_known(self, ids: Sequence[str]) -> Slots:
+        return np.array(list(self._slots_of_spellings(ids).values()), np.int64)
+
+    def _slots_of_spellings(self, ids: Sequence[str]) -> dict[str, int]:
+        """Return the slot of each stored id that is a spelling of one of `ids`."""
+        wanted = [form for id in ids for form in self._spellings(id)]
+        return dict(execute(self._connection, "SELECT id, slot FROM images WHERE id = ANY(%s)", [wanted]).fetchall())
+
+    def _spellings(self, id: str) -> list[str]:
+        """Return the ways in which an id may be stored, the given one first."""
+        if not (isinstance(id, str) and is_storable(id)):
+            return []
+        # A copy of format 1 may be in an encoding that has no separate accents.
+        return spellings(id) if server_encoding(self._connection) in UNICODE_ENCODINGS else [id]
 
     def select(self, where: Where | None = None, names: Sequence[str] = ()) -> Selection:
-        gaps = sorted(self.missing.keys() & names)
-        key, cache = repr((where or None, gaps)), self._cache.selections
-        memo = cache[key] = cache.get(key, {})
-        return PostgresSelection(self, where or {}, gaps, memo)
+        return PostgresSelection(self, self._cache, self._connection, where or {}, sorted(self.missing.keys() & names))
 
     def read(self, slots: Slots, start: int = 0, stop: int | None = None) -> Rows:
         width = (self.row_format.width if stop is None else stop) - start
-        records = self._by_slot("substring(words FROM ? FOR ?)", [2 * start + 1, 2 * width], slots)
-        return np.frombuffer(bytearray().join(words for (words,) in records), np.uint16).reshape(len(slots), width)
+        found = self._by_slot("substring(words FROM %s FOR %s)", [2 * start + 1, 2 * width], slots)
+        return np.frombuffer(bytearray().join(values for (values,) in found), np.uint16).reshape(len(slots), width)
 
     def records(self, slots: Slots) -> list[Record]:
-        return [Record._make(record) for record in self._by_slot("id, width, height, metadata", [], slots)]
+        return [Record._make(row) for row in self._by_slot("id, width, height, metadata", [], slots)]
+
+    def _by_slot(self, columns: str, values: list[object], slots: Slots) -> list[tuple[Any, ...]]:
+        """Return some columns of `images`, in the order of `slots`."""
+        select = f"SELECT slot, {columns} FROM images WHERE slot = ANY(%s::bigint[])"
+        found = {row[0]: row[1:] for row in execute(self._connection, select, [*values, as_array(slots)]).fetchall()}
+        return [found[slot] for slot in slots.tolist()]
 
     def thumbnail(self, id: str) -> bytes:
-        record = self.run("SELECT jpeg FROM thumbnails WHERE slot = ?", self.find([id]).tolist()).fetchone()
-        if record is None:
+        select = "SELECT jpeg FROM thumbnails WHERE slot = %s"
+        row = execute(self._connection, select, self.find([id]).tolist()).fetchone()
+        if row is None:
             raise ImageError("no picture of this image was published.")
-        return bytes(record[0])
-
-
-class PostgresSelection(Selection):
-    """The filter stays in the database: its slots are fetched only for a scan. `memo` outlives the query."""
-
-    def __init__(self, snapshot: PostgresSnapshot, where: Where, gaps: list[str], memo: dict[Any, Any]) -> None:
-        self._snapshot, self._memo = snapshot, memo
-        if "count" not in memo:
-            tests, memo["notes"] = filters.compile_tests(snapshot, where, gaps)
-            memo["test"] = filters.as_sql(tests)
-            memo["count"] = self._select("count(*) FROM images")[0] if tests else snapshot.total
-        self.count, self.notes = int(memo["count"]), memo["notes"]
-
-    def _select(self, what: str, rest: str = "", values: Sequence[Any] = ()) -> Slots:
-        test = self._memo["test"]
-        found = self._snapshot.run(f"SELECT {what} WHERE {test.sql} {rest}", [*test.values, *values])
-        return np.array(found.fetchall(), np.int64).reshape(-1)
-
-    @cached_property
-    def slots(self) -> Slots:
-        if "slots" not in self._memo:
-            self._memo["slots"] = self._select("slot FROM images", "ORDER BY slot")
-        slots: Slots = self._memo["slots"]
-        return slots
-
-    @cached_property
-    def unindexed(self) -> Slots:
-        return np.empty(0, np.int64)
-
-    def holds(self, slots: Slots) -> NDArray[np.bool_]:
-        return np.isin(slots, self._select("slot FROM images", "AND slot = ANY(?)", [slots.tolist()]))
-
-    def candidates(self, weights: Mapping[str, float], queries: Rows, size: int) -> list[Slots]:
-        assert self._snapshot.projection
-        return [
-            self._select("slot FROM points", "ORDER BY point <#> ?::vector LIMIT ?", [str(query), size])
-            for query in self._snapshot.projection.against_norms(weights, queries).tolist()
-        ]
-
-    def lower_bounds(self, column: Column, query: Rows, components: Doubles | None) -> Floats | None:
-        if column.index_kind != "flat":
-            return None
-        if column not in self._memo:
-            # A few bytes an image, so each process keeps them, and moments stay exact.
-            alone = type(column)(column.name, 0, column.size)
-            values = np.concatenate(
-                [self._snapshot.read(some, column.start, column.stop) for some in batches(self.slots, 16384)]
-            )
-            index = index_class(alone).train([alone], values, np.arange(len(values)))
-            index.add(values)
-            self._memo[column] = index
-        bounds: Floats = self._memo[column].lower_bounds(column.of(query), components, self.count)
-        return bounds
+        return bytes(row[0])

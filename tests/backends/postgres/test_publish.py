@@ -1,23 +1,12 @@
-"""What is particular to the database. The ranking tests run against it too."""
+"""What `publish` copies. The ranking tests run against a published copy too."""
 
-import logging
-import socket
-import traceback
-
+import numpy as np
 import pytest
 
-from cbir_faiss import CbirError, Index, InputError, StorageError
-from tests.support import picture
+from cbir_faiss import Index, InputError, StorageError
+from tests.support import SMALL, ids_of, picture
 
 psycopg = pytest.importorskip("psycopg", reason='needs the "postgres" extra')
-
-
-@pytest.fixture
-def url(empty, new_database):
-    empty.add_many((str(number), picture(number), {"n": number}) for number in range(10))
-    url = new_database()
-    assert empty.publish(url) == (10, 10, 0)
-    return url
 
 
 def test_later_publications_copy_only_changes(empty, url):
@@ -29,7 +18,7 @@ def test_later_publications_copy_only_changes(empty, url):
     empty.save_preset("mine", weights={"moments-b": 1})
     assert len(published) == 10
     assert empty.publish(url) == (7, 2, 5)
-    assert published.info() == empty.info()
+    assert published.info() | {"commit": ""} == empty.info() | {"commit": ""}
     assert published.search(picture(40), where={"n": {"gt": 0}}) == empty.search(picture(40), where={"n": {"gt": 0}})
     assert published.thumbnail("new") == empty.thumbnail("new")
 
@@ -42,13 +31,13 @@ def test_a_new_descriptor_is_published(empty, url):
 
 
 def test_a_failed_publication_changes_nothing(empty, url, monkeypatch):
-    from cbir_faiss.backends.postgres import schema
+    from cbir_faiss.backends.postgres import state
 
     def fail(*_):
         raise psycopg.OperationalError("the disk is full")
 
     empty.remove("0")
-    monkeypatch.setattr(schema, "write", fail)
+    monkeypatch.setattr(state, "write", fail)
     with pytest.raises(StorageError, match="disk is full"):
         empty.publish(url)
     assert "0" in Index.open(url)
@@ -61,41 +50,34 @@ def test_a_published_index_is_read_only_and_an_absent_one_is_named(url, new_data
         Index.open(new_database())
 
 
-def test_a_lost_connection_gives_an_error_and_then_recovers(url):
-    published = Index.open(f"{url}&application_name=doomed")
-
-    def drop_connections():
-        with psycopg.connect(url.partition("?")[0]) as connection:
-            connection.execute(
-                "SELECT pg_terminate_backend(pid, 5000) FROM pg_stat_activity WHERE application_name = 'doomed'"
-            )
-
-    with pytest.raises(StorageError, match="can't use the database"), published.snapshot() as snapshot:
-        drop_connections()
-        snapshot.find(["0"])
-    assert len(published.search(id="0")) == 9
-    drop_connections()  # while idle, which nobody need notice
-    assert len(published.search(id="0")) == 9
+def test_changed_metadata_is_published(photos, tmp_path, new_database):
+    local, url = Index.build(photos, tmp_path / "index", descriptors=SMALL), new_database()
+    local.publish(url)
+    Index.build(photos, tmp_path / "index", metadata={"a/1.png": {"price": 9.5}})
+    assert local.publish(url) == (8, 1, 1)
+    published = Index.open(url)
+    assert [published.metadata(id) for id in local.ids()] == [local.metadata(id) for id in local.ids()]
+    assert ids_of(published.search(picture(0), where={"price": {"lt": 10}})) == ["a/1.png"]
+    assert published.thumbnail("a/1.png") == local.thumbnail("a/1.png")
 
 
-@pytest.mark.parametrize(
-    "template",
-    [
-        "postgresql://me:hunter2@127.0.0.1:{port}/db",
-        "postgresql://me@127.0.0.1:{port}/db?password=hunter2",
-        "postgresql+psycopg://me:hunter2@127.0.0.1:{port}/db",
-        "postgresql://me:x@hunter2@127.0.0.1:{port}/db",
-        "postgresql://me:hunter2/x@127.0.0.1:{port}/db",
-        "postgresql://me:hunter2%zz@127.0.0.1:{port}/db",
-        "postgresql://me:hunter2@127.0.0.1:{port}/db?nonsense=1",
-    ],
-)
-def test_passwords_reach_no_error_or_log(empty, template, caplog):
-    caplog.set_level(logging.DEBUG)
-    with socket.socket() as refusing:  # bound, but not listening
-        refusing.bind(("127.0.0.1", 0))
-        url = template.format(port=refusing.getsockname()[1])
-        for use in (Index.open, empty.publish):
-            with pytest.raises(CbirError) as caught:
-                use(url)
-            assert "hunter2" not in "".join(traceback.format_exception(caught.value)) + caplog.text
+def test_an_empty_index_is_published_and_can_fill_and_empty_again(empty, new_database):
+    url = new_database()
+    assert empty.publish(url) == (0, 0, 0)
+    published = Index.open(url)
+    assert published.search(picture(0)) == []
+    empty.add("a", picture(0))
+    assert empty.publish(url) == (1, 1, 0)
+    assert ids_of(published.search(picture(0))) == ["a"]
+    empty.remove("a")
+    assert empty.publish(url) == (0, 0, 1)
+    assert published.search(picture(0), where={"n": 1}) == []
+
+
+def test_a_snapshot_keeps_its_publication_while_the_next_is_made(empty, url):
+    with Index.open(url).snapshot() as snapshot:
+        empty.remove("0")
+        empty.add_vectors("mine", np.eye(9))
+        empty.publish(url)
+        assert snapshot.ids(0, 20) == list("0123456789")
+        assert snapshot.read(snapshot.find(["0"])).any()

@@ -1,0 +1,76 @@
+"""IVF lists whose points are stored outside FAISS, in a database that can only take inner products."""
+
+from collections.abc import Mapping, Sequence
+from typing import Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cbir_faiss.ann import groups
+from cbir_faiss.ann.interface import Arrays
+from cbir_faiss.ann.projection import TRAINING_ROWS, Projection
+from cbir_faiss.vectors.arrays import Floats, Rows, batches, squared_distances
+from cbir_faiss.vectors.metrics.column import Column
+
+CENTROIDS, SCALES = "*centroids", "*scales"  # no descriptor has such a name
+LARGEST_HALF = float(np.finfo(np.float16).max)
+LISTS_PER_ROOT = 6  # times the square root of the number of images
+SAMPLED_PER_LIST = 24
+
+
+def list_count(total: int) -> int:
+    """Return how many lists suit `total` images. A small collection gets one, so every search scans it all."""
+    return int(LISTS_PER_ROOT * total**0.5) if total >= groups.LARGE else 1
+
+
+def sample_size(total: int) -> int:
+    """Return how many of `total` images to train on."""
+    return max(TRAINING_ROWS, SAMPLED_PER_LIST * list_count(total))
+
+
+class Partition:
+    """A projection of one group of descriptors, and the k-means centroids that divide its points among lists."""
+
+    def __init__(self, columns: Sequence[Column], arrays: Arrays) -> None:
+        """`arrays` is the attribute of that name of a trained partition."""
+        self.arrays, self.columns = arrays, columns
+        self._projection, self._centroids, self._scales = Projection(columns, arrays), arrays[CENTROIDS], arrays[SCALES]
+        self._squared_centroids = np.square(self._centroids)
+        self.lists, self.dimensions = len(self._centroids), len(self._scales)
+
+    @classmethod
+    def train(cls, columns: Sequence[Column], sample: Rows, lists: int) -> Self:
+        """Return a partition into `lists` lists that suits the rows of a random `sample`."""
+        projection = Projection.train(columns, sample[:TRAINING_ROWS])
+        points = np.concatenate([projection.with_norms(rows) for rows in batches(sample, TRAINING_ROWS)])
+        centroids = _centroids(points[:, : projection.dimensions], lists)
+        scales = np.abs(points).max(axis=0)
+        scales[scales == 0] = 1
+        return cls(columns, {**projection.arrays, CENTROIDS: centroids, SCALES: scales})
+
+    def assign(self, rows: Rows) -> tuple[NDArray[np.intp], NDArray[np.float16]]:
+        """Return each row's list, and the point to store for it, scaled to fit half precision."""
+        points = self._projection.with_norms(rows)
+        lists = squared_distances(points[:, : self._projection.dimensions], self._centroids).argmin(axis=1)
+        return lists, (points / self._scales).clip(-LARGEST_HALF, LARGEST_HALF).astype(np.float16)
+
+    def query(self, weights: Mapping[str, float], row: Rows) -> NDArray[np.float16]:
+        """Return the vector whose inner product with a stored point is larger the closer that point is to `row`."""
+        vector = self._projection.against_norms(weights, row[None])[0] * self._scales.astype(np.float64)
+        scaled: NDArray[np.float16] = (vector / np.abs(vector).max()).astype(np.float16)
+        return scaled
+
+    def nearest_lists(self, weights: Mapping[str, float], row: Rows) -> NDArray[np.intp]:
+        """Return all the lists, in order of their centroids' weighted distance from `row`."""
+        point, by_coordinate = self._projection.points(row[None])[0], self._projection.weights(weights)
+        distances = self._squared_centroids @ by_coordinate - self._centroids @ (2 * by_coordinate * point)
+        return np.argsort(distances, kind="stable")
+
+
+def _centroids(points: Floats, lists: int) -> Floats:
+    import faiss  # only here, so that searching a database doesn't load it
+
+    means = faiss.Kmeans(points.shape[1], lists, niter=8, min_points_per_centroid=1)
+    means.train(np.ascontiguousarray(points))
+    centroids: Floats = means.centroids
+    return centroids

@@ -1,0 +1,100 @@
+"""The images of a published copy that a query may return."""
+
+from collections.abc import Mapping
+from functools import cached_property
+
+import numpy as np
+
+from cbir_faiss.ann.groups import index_class
+from cbir_faiss.backends import filters
+from cbir_faiss.backends.interface import Selection
+from cbir_faiss.backends.postgres.candidates import CandidateSearch
+from cbir_faiss.backends.postgres.connection import Connection
+from cbir_faiss.backends.postgres.state import SnapshotCache
+from cbir_faiss.backends.postgres.statements import execute, joined_condition, per_image_condition
+from cbir_faiss.backends.postgres.values import as_array
+from cbir_faiss.backends.sql import SqlSnapshot
+from cbir_faiss.models import Where
+from cbir_faiss.vectors.arrays import Doubles, Floats, Mask, Rows, Slots, batches
+from cbir_faiss.vectors.metrics.column import Column
+
+COUNTED = 10_000  # a filter that passes more images than about this has its count estimated
+SAMPLED = 16  # passing images that an estimate rests on, which puts it within about 25%
+
+
+class PostgresSelection(Selection):
+    """The filter runs in the database. A wide one's slots are fetched only if a query scans them all."""
+
+    def __init__(
+        self, snapshot: SqlSnapshot, cache: SnapshotCache, connection: Connection, where: Where, gaps: list[str]
+    ) -> None:
+        self._snapshot, self._cache, self._connection = snapshot, cache, connection
+        key = repr((where, gaps))
+        # Shared with later queries that have the same filter.
+        self._memo = memo = cache.selections[key] = cache.selections.get(key, {})
+        if "count" not in memo:
+            tests, memo["notes"] = filters.compile_tests(snapshot, where, gaps)
+            memo["joined"], memo["per image"] = joined_condition(tests), per_image_condition(tests)
+            memo["count"] = (self._estimated_count() or len(self.slots)) if tests else snapshot.total
+        self.count, self.notes = memo["count"], memo["notes"]
+        self._condition: filters.Select | None = memo["per image"] if where or gaps else None
+
+    def _estimated_count(self) -> int | None:
+        """Return about how many images pass, or None if they are few enough to count.
+
+        The lowest slots are a random sample, and the same one every time.
+        """
+        total, condition = self._snapshot.total, self._memo["per image"]
+        if total <= COUNTED:
+            return None
+        select = f"""
+            SELECT row_number FROM (SELECT slot, row_number() OVER (ORDER BY slot) FROM images ORDER BY slot LIMIT %s)
+            AS image WHERE {condition.sql} ORDER BY slot LIMIT 1 OFFSET {SAMPLED - 1}"""
+        tested = execute(self._connection, select, [SAMPLED * total // COUNTED, *condition.values]).fetchone()
+        return total * (SAMPLED - 1) // tested[0] if tested else None
+
+    @cached_property
+    def slots(self) -> Slots:
+        if "slots" not in self._memo:
+            condition = self._memo["joined"]
+            # One string crosses into Python far faster than a tuple for each slot.
+            select = f"SELECT string_agg(int8send(slot), '') FROM images AS image WHERE {condition.sql}"
+            [(packed,)] = execute(self._connection, select, condition.values)
+            self._memo["slots"] = np.sort(np.frombuffer(packed or b"", ">i8").astype(np.int64))
+        slots: Slots = self._memo["slots"]
+        return slots
+
+    @cached_property
+    def unindexed(self) -> Slots:
+        return np.empty(0, np.int64)
+
+    def holds(self, slots: Slots) -> Mask:
+        condition = self._memo["per image"]
+        select = f"SELECT slot FROM unnest(%s::bigint[]) AS image (slot) WHERE {condition.sql}"
+        passed = execute(self._connection, select, [as_array(slots), *condition.values])
+        return np.isin(slots, [slot for (slot,) in passed])
+
+    def candidates(self, weights: Mapping[str, float], queries: Rows, size: int) -> list[Slots]:
+        if projection := self._cache.projection:  # format 1 has no lists, so all its points are scanned
+            condition = self._memo["joined"]
+            select = f"SELECT slot FROM points AS image WHERE {condition.sql} ORDER BY point <#> %s, slot LIMIT %s"
+            vectors = projection.against_norms(weights, queries).tolist()
+            found = (execute(self._connection, select, [*condition.values, str(each), size]) for each in vectors)
+            return [np.array(rows.fetchall(), np.int64).reshape(-1) for rows in found]
+        search = CandidateSearch(self._connection, self._cache, self, self._condition, weights, size)
+        return [search.around(query) for query in queries]
+
+    def lower_bounds(self, column: Column, query: Rows, components: Doubles | None) -> Floats | None:
+        if column.index_kind != "flat":
+            return None
+        if column not in self._memo:
+            # Such a column is a few bytes an image, so each process keeps an exact index of it in memory.
+            alone = type(column)(column.name, 0, column.size)
+            values = np.concatenate(
+                [self._snapshot.read(some, column.start, column.stop) for some in batches(self.slots, 16384)]
+            )
+            index = index_class(alone).train([alone], values, np.arange(len(values)))
+            index.add(values)
+            self._memo[column] = index
+        bounds: Floats = self._memo[column].lower_bounds(column.of(query), components, len(self.slots))
+        return bounds
