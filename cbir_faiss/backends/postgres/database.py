@@ -36,11 +36,7 @@ class Database:
                     cache = self._cache = state.read(connection, self._address)
                 yield PostgresSnapshot(cache, connection)
             finally:
-                try:
-                    connection.execute("ROLLBACK")
-                    self._pool.give_back(connection)
-                except psycopg.Error:
-                    connection.close()
+                self._end(connection)
         except psycopg.Error as error:
             raise self._address.failure(error) from None
 
@@ -72,6 +68,19 @@ class Database:
             cursor.nextset()
             [(commit,)] = cursor.fetchall()
         except BaseException:
-            connection.close()
+            self._pool.discard(connection)
             raise
         return connection, commit
+
+    def _end(self, connection: Connection) -> None:
+        """End the transaction, and keep the connection for the next one if it still works."""
+        if not self._pool.owns(connection):  # this is a forked child, and the transaction is its parent's
+            return
+        try:
+            connection.execute("ROLLBACK")
+        except BaseException as error:
+            self._pool.discard(connection)
+            if not isinstance(error, psycopg.Error):
+                raise
+        else:
+            self._pool.give_back(connection)

@@ -2,18 +2,20 @@
 
 import logging
 import multiprocessing
+import os
 import socket
 import traceback
+from contextlib import ExitStack
 
 import pytest
 
 from cbir_faiss import CbirError, Index, StorageError
 
 psycopg = pytest.importorskip("psycopg", reason='needs the "postgres" extra')
+needs_fork = pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
 
 
-@pytest.mark.skipif("fork" not in multiprocessing.get_all_start_methods(), reason="needs fork")
-@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+@needs_fork
 def test_forked_children_use_connections_of_their_own(url):
     published = Index.open(url)
     expected = {id: published.search(id=id) for id in published.ids()}
@@ -38,6 +40,20 @@ def test_forked_children_use_connections_of_their_own(url):
         process.join()
     assert [process.exitcode for process in children] == [0, 0, 0]
     search_everything()
+
+
+@needs_fork
+def test_a_child_that_leaves_a_snapshot_does_not_end_its_parents(empty, url):
+    published = Index.open(url)
+    with ExitStack() as stack:
+        snapshot = stack.enter_context(published.snapshot())
+        child = multiprocessing.get_context("fork").Process(target=stack.close)
+        child.start()
+        child.join()
+        empty.remove("0")
+        empty.publish(url)
+        assert child.exitcode == 0
+        assert snapshot.ids(0, 1) == ["0"]
 
 
 def test_a_user_who_owns_only_a_schema_can_publish(empty, url, new_database, role, run_sql):

@@ -81,3 +81,18 @@ def test_a_snapshot_keeps_its_publication_while_the_next_is_made(empty, url):
         empty.publish(url)
         assert snapshot.ids(0, 20) == list("0123456789")
         assert snapshot.read(snapshot.find(["0"])).any()
+
+
+def test_keypoints_are_left_out(photos, tmp_path, new_database):
+    local = Index.build(photos, tmp_path / "index", descriptors=["kdeh-hue", "keypoints", "moments-b"])
+    local.publish(url := new_database())
+    published = Index.open(url)
+    np.testing.assert_equal(published.features("a/1.png"), {name: local.features("a/1.png")[name] for name in SMALL})
+    assert published.search(picture(1)) == local.search(picture(1))
+    assert local.publish(url) == (8, 0, 0)
+
+
+def test_ids_are_listed_and_excluded_as_in_the_folder(empty, url):
+    published, where = Index.open(url), {"n": {"not": [1, 2], "lt": 8}}
+    assert published.ids(1, 3, where=where) == empty.ids(1, 3, where=where) == ["3", "4", "5"]
+    assert sorted(ids_of(published.search(id="0", where=where, exclude=["3", "4", "unknown"]))) == ["5", "6", "7"]
