@@ -7,9 +7,10 @@ import threading
 import pytest
 
 from cbir_faiss import Index
+from cbir_faiss.backends.folder import lock
 from cbir_faiss.service import limits
 from tests.service.support import concurrent_client_of, send_and_leave, settle, writer_of
-from tests.support import encoded, picture
+from tests.support import SMALL, encoded, picture
 
 IMAGE = encoded(picture(1))
 
@@ -112,3 +113,72 @@ def test_a_queued_write_is_dropped_when_its_client_leaves(empty, held_removal):
 
     asyncio.run(main())
     assert empty.ids() == ["last"]
+
+
+def test_writes_give_up_together_while_another_writer_holds_the_index(empty, monkeypatch):
+    monkeypatch.setattr(limits, "WRITE_WAIT_SECONDS", 0.1)
+    monkeypatch.setattr(lock, "WAIT_SECONDS", 600)
+
+    async def main():
+        async with concurrent_client_of(empty) as (_, client), asyncio.timeout(30):
+            return await asyncio.gather(*(client.put(f"/images/{n}", content=IMAGE) for n in range(3)))
+
+    with Index.open(empty.store.folder) as other, other.store.writing():
+        responses = asyncio.run(main())
+    assert [(each.status_code, each.headers["retry-after"]) for each in responses] == [(503, "1")] * 3
+    assert empty.ids() == []
+
+
+def test_a_started_write_is_not_committed_once_its_client_has_left(empty, monkeypatch):
+    started, left, add = threading.Event(), threading.Event(), Index.add
+
+    def slow_add(*arguments):
+        started.set()
+        left.wait(30)
+        add(*arguments)
+
+    monkeypatch.setattr(Index, "add", slow_add)
+
+    async def main():
+        async with concurrent_client_of(empty) as (app, client):
+            assert (
+                await send_and_leave(app, "PUT", "/images/a", IMAGE, lambda: asyncio.to_thread(started.wait, 30)) == 499
+            )
+            left.set()
+            await client.put("/images/last", content=IMAGE)
+
+    asyncio.run(main())
+    assert empty.ids() == ["last"]
+
+
+@pytest.mark.parametrize("by_link", [False, True])
+def test_nothing_of_an_index_outlives_its_swap(tmp_path, by_link):
+    for name, seed, descriptors in (("old", 1, SMALL), ("new", 2, ["kdeh-rg"])):
+        with Index.create(tmp_path / name, descriptors=descriptors) as index:
+            index.add_many([("a", picture(seed), {name: 1}), (name, picture(seed))])
+    path = tmp_path / "served"
+
+    def deploy(name):
+        path.symlink_to(name) if by_link else (tmp_path / name).rename(path)
+
+    def seen():
+        [hit] = client.post("/search", json={"id": "a"}).json()["hits"]
+        return [
+            hit["id"],
+            client.get("/thumbnails/a").headers["etag"],
+            *(client.get(route).text for route in ("/info", "/images", "/images/a", "/metadata/keys")),
+        ]
+
+    deploy("old")
+    client = writer_of(Index.open(path))
+    before = seen()
+    path.rename(tmp_path / "retired")
+    assert client.get("/healthz").status_code == client.post("/search", json={"id": "a"}).status_code == 503
+    assert client.put("/images/lost", content=IMAGE).status_code == 503
+    assert client.get("/metrics").status_code == 200
+    deploy("new")
+    assert client.get("/healthz").status_code == 200
+    assert all(old != new for old, new in zip(before, seen(), strict=True))
+    assert client.put("/images/b", content=IMAGE).status_code == 200
+    assert Index.open(path).ids() == ["a", "b", "new"]
+    assert Index.open(tmp_path / "retired").ids() == ["a", "old"]

@@ -1,11 +1,14 @@
 """Routes that change the index. Each change is durable when its route answers."""
 
 import asyncio
+import threading
+import time
 from collections.abc import Callable
 from typing import Annotated
 
 from fastapi import APIRouter, Query, Request
 
+from cbir_faiss.backends.folder.lock import write_limits
 from cbir_faiss.errors import IndexBusyError
 from cbir_faiss.index import Index
 from cbir_faiss.service import limits
@@ -55,16 +58,19 @@ def add_routes(routes: APIRouter, index: Index, lanes: Lanes) -> None:
 
 async def _write(request: Request, lane: Lane, change: Callable[[], Result]) -> Result:
     """Make a change, unless it can't start by its deadline or its client leaves before the commit."""
-    job = lane.submit(change)
+    deadline, cancelled = time.monotonic() + limits.WRITE_WAIT_SECONDS, threading.Event()
 
-    async def outcome() -> Result:
-        finished = asyncio.wrap_future(job)
-        try:
-            await asyncio.wait([finished], timeout=limits.WRITE_WAIT_SECONDS)
-            if job.cancel():  # which works only while it is still queued
-                raise IndexBusyError(f"a write waited {limits.WRITE_WAIT_SECONDS} seconds behind others.")
-            return await finished
-        finally:
-            finished.cancel()
+    def within_limits() -> Result:
+        with write_limits(deadline, cancelled):
+            return change()
 
-    return await while_connected(request, outcome())
+    job = lane.submit(within_limits)
+    finished = asyncio.wrap_future(job)
+    try:
+        await while_connected(request, asyncio.wait([finished], timeout=limits.WRITE_WAIT_SECONDS))
+        if job.cancel():  # which succeeds only while it is still queued
+            raise IndexBusyError(f"a write waited {limits.WRITE_WAIT_SECONDS} seconds behind others.")
+        return await while_connected(request, finished)
+    finally:
+        cancelled.set()
+        finished.cancel()
