@@ -107,6 +107,7 @@ def _blend(path: Path) -> Index:
             id = f"blend/{number // 1000}/{number}"
             label = Record(id, 192, 128, json.dumps(metadata(number)))
             writer.put(Entry(label, row, File("", id.encode(), 0, "", b"")))
+    blended.store.maintain()
     return blended
 
 

@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from cbir_faiss import CbirError
-from cbir_faiss_cli import analysis, building, bulk, searching, sharing
+from cbir_faiss_cli import analysis, backup, building, bulk, searching, sharing
 from cbir_faiss_cli.output import say, show
 
 app = typer.Typer(
@@ -26,6 +26,7 @@ for command in (
     bulk.neighbors,
     building.info,
     building.verify,
+    backup.backup,
     building.remove,
     building.add_vectors,
     searching.duplicates,
