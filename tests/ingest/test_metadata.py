@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from PIL import ExifTags, Image
 
 from cbir_faiss import Index, InputError
 from cbir_faiss.ingest.updates import read_metadata
@@ -74,3 +75,63 @@ def test_text_matches_as_text_and_ranges_as_numbers(empty):
     empty.add("h", picture(0), {"v": "1,234"})
     with pytest.raises(InputError, match="1,234"):
         found({"gt": 7})
+
+
+@pytest.mark.parametrize("cell", ["red|big sale", '"red; big sale;"', '"red,big sale"', "\"['red', 'big sale']\""])
+def test_a_cell_can_be_a_list(tmp_path, cell):
+    (tmp_path / "m.csv").write_text(f"id,tags\na,{cell}\nb,red\nc,\n")
+    tags = [row["tags"] for row in read_metadata(tmp_path / "m.csv", ["tags"]).values()]
+    assert tags == [["red", "big sale"], ["red"], None]
+    with pytest.raises(InputError, match='no column "tag"'):
+        read_metadata(tmp_path / "m.csv", ["tag"])
+
+
+def test_a_change_takes_no_row_and_every_reader_sees_it(empty):
+    empty.add_many([("a", picture(0), {"price": 1, "old": "x"}), ("b", picture(1), {"price": 1})])
+    reader = Index.open(empty.store.folder)
+    assert reader.search(picture(0))[0].metadata["price"] == 1
+    [rows] = empty.store.folder.glob("*.rows")
+    before = rows.read_bytes()
+    empty.update_metadata("a", {"price": 2, "old": None})
+    assert rows.read_bytes() == before
+    assert reader.search(picture(0))[0].metadata == {"folder": "", "width": 96, "height": 64, "price": 2}
+    assert [ids_of(reader.search(picture(0), where={"price": price})) for price in (1, 2)] == [["b"], ["a"]]
+    assert empty.verify().problems == []
+
+
+@pytest.mark.parametrize("bad", [{"nobody": {}}, {"b": {"x": float("nan")}}, {"b": [1]}, {"b": {"y": "y" * 40_000}}])
+def test_a_bulk_change_is_all_or_nothing(empty, bad):
+    empty.add_many([("a", picture(0)), ("b", picture(1), {"x": "x" * 40_000})])
+    with pytest.raises(InputError):
+        empty.update_metadata_many({"a": {"price": 2}} | bad)
+    assert "price" not in empty.metadata("a")
+
+
+def test_a_sheet_with_a_prefix_never_reaches_another_folder(photos, tmp_path):
+    Index.build(photos / "a", tmp_path / "index", descriptors=SMALL)
+    rows = {"0.png": {"owner": "b"}, "4.png": {"owner": "b"}}
+    index = Index.build(photos / "b", tmp_path / "index", prefix="b", metadata=rows)
+    assert index.report.unmatched_metadata == ["0.png"]
+    assert ids_of(index.search(picture(0), where={"owner": "b"})) == ["b/4.png"]
+
+
+def test_a_file_s_facts_follow_the_file_and_yield_to_the_user_s(tmp_path):
+    def shoot(seed, camera, taken=None):
+        exif = Image.Exif()
+        exif[ExifTags.Base.Model] = camera
+        if taken:
+            exif.get_ifd(ExifTags.IFD.Exif)[ExifTags.Base.DateTimeOriginal] = taken
+        Image.fromarray(picture(seed)).save(tmp_path / "a.jpg", exif=exif)
+        return Index.build(tmp_path, tmp_path / "index", descriptors=SMALL), (tmp_path / "a.jpg").stat().st_size
+
+    def facts(id="a.jpg"):
+        return [index.metadata(id).get(key) for key in ("camera", "taken", "bytes")]
+
+    index, size = shoot(0, "One", "2024:06:01 14:30:05")
+    index.add("added", (tmp_path / "a.jpg").read_bytes())
+    assert facts() == facts("added") == ["One", "2024-06-01T14:30:05", size]
+    index.update_metadata("a.jpg", {"camera": "One"})  # the same value, but now the user's own
+    index, size = shoot(1, "Two")
+    assert facts() == ["One", None, size]
+    index.update_metadata("a.jpg", {"camera": None})
+    assert facts() == ["Two", None, size]

@@ -104,7 +104,43 @@ def test_bad_files_are_reported_and_shift_nothing(build, photos):
 @pytest.mark.skipif(sys.platform != "linux", reason="other systems refuse such names")
 def test_a_name_that_is_not_utf8_is_indexed(build, photos):
     save(photos / os.fsdecode(b"caf\xe9.png"), 9)
-    assert build().thumbnail("caf\\xe9.png").startswith(b"\xff\xd8")
+    save(photos / os.fsdecode(b"caf\xe8.png"), 10)
+    save(photos / "caf\\xe9.png", 11)  # a name that spells out the first one's id
+    index = build()
+    ids = [index.search(picture(seed))[0].id for seed in (9, 10, 11)]
+    assert ids == ["caf\\xe9.png~2", "caf\\xe8.png", "caf\\xe9.png"]
+    assert all(index.thumbnail(id) for id in ids)
+    assert index.update_metadata(os.fsdecode(b"caf\xe8.png"), {"n": 3}) == index.metadata(ids[1])
+    assert counts(build()) == {"unchanged": 11}
+
+
+def test_a_name_whose_accents_are_encoded_anew_is_the_same_image(build, photos):
+    save(photos / "caf\u00e9.png", 9)
+    build(metadata={"caf\u00e9.png": {"n": 9}})
+    (photos / "caf\u00e9.png").unlink()
+    save(photos / "cafe\u0301.png", 10)  # and edited
+    index = build(metadata={"caf\u00e9.png": {"m": 1}})
+    assert len(index) == 9
+    assert index.search(picture(10))[0].metadata.items() >= {"n": 9, "m": 1}.items()
+
+
+def test_kinds_that_are_not_read_are_counted_and_keep_their_entries(build, photos, monkeypatch):
+    (photos / "new.jxl").touch()
+    save(photos / "shot.bmp", 9)
+    build()
+    monkeypatch.setattr(walk, "readable_extensions", lambda: {".png"})  # as if an extra were uninstalled
+    monkeypatch.setattr(walk, "RAW_EXTENSIONS", {".bmp"})
+    index = build()
+    assert (index.report.left_out, len(index)) == ({".bmp": 1, ".jxl": 1}, 9)
+
+
+def test_the_report_names_the_images_that_lack_a_descriptor(build, photos):
+    (photos / "a/0.png").write_bytes(b"")
+    assert build(also=["kdeh-rg"]).report.missing == {"kdeh-rg": ["a/0.png"]}
+    save(photos / "a/0.png", 0, 0)
+    index = build()
+    assert (index.report.missing, index.metadata("a/0.png")["n"]) == ({}, 0)
+    assert_true_to(index, photos)
 
 
 def test_what_cannot_be_read_just_now_keeps_its_entry(build, photos, monkeypatch):
@@ -194,10 +230,14 @@ def test_folders_share_an_index_under_prefixes(build, tmp_path):
     assert "is taken" in reason
 
 
-def test_a_refresh_leaves_added_images_alone(build):
+def test_a_refresh_leaves_added_images_alone(build, photos):
     build().add_many({"sku-1": picture(30), "a/0.png": picture(31)})
     index = build()
     assert [hits[0].id for hits in index.search_many([picture(30), picture(31)])] == ["sku-1", "a/0.png"]
+    [(path, reason)] = index.report.skipped
+    assert (path, "was added" in reason) == ("a/0.png", True)
+    index.add("a/0.png", photos / "a/0.png")
+    assert counts(build()) == {"unchanged": 8}
 
 
 def test_descriptors_can_be_added_changed_and_dropped(build, photos):

@@ -1,29 +1,76 @@
 """An index of each released format must keep opening, whole. Never make these fixtures again: add one."""
 
+import os
 import shutil
+import signal
+import sqlite3
+import subprocess
+import sys
+from contextlib import closing
 from pathlib import Path
 
 import numpy as np
 import pytest
 
 from cbir_faiss import Index
+from cbir_faiss.ingest import workers
 from tests.support import ids_of
+
+
+def unpack(number, tmp_path):
+    return shutil.copytree(Path(__file__).with_name(f"format-{number}"), tmp_path / "home")
+
+
+def format_of(home):
+    with closing(sqlite3.connect(home / "index/catalog.sqlite")) as connection:
+        return connection.execute("PRAGMA user_version").fetchone()[0]
 
 
 @pytest.fixture
 def home(tmp_path):
-    return shutil.copytree(Path(__file__).with_name("format-1"), tmp_path / "home")
+    return unpack(1, tmp_path)
 
 
-def test_format_1_opens_whole(home):
-    index = Index.open(home / "index")
+def assert_whole(index):
     assert index.verify().problems == []
     assert index.ids() == ["a.png", "added", "sub/b.png", "sub/é.png"]
-    assert index.metadata("a.png") == {"folder": "", "width": 72, "height": 48, "brand": "acme", "price": 9.5}
+    expected = {"folder": "", "width": 72, "height": 48, "brand": "acme", "price": 9.5}
+    assert {key: value for key, value in index.metadata("a.png").items() if key != "bytes"} == expected
     assert index.features("a.png")["mine"] == pytest.approx([0.6, 0.8])
     assert ids_of(index.search(id="a.png", preset="hue", where={"tags": "y"})) == ["added"]
     assert all(index.thumbnail(id) for id in index.ids())
+
+
+def test_format_1_opens_whole_and_reading_leaves_it_alone(home):
+    assert_whole(Index.open(home / "index"))
+    assert format_of(home) == 1
+
+
+def test_format_1_migrates_at_its_first_write_and_gains_facts_without_decoding(home, monkeypatch):
+    reader = Index.open(home / "index")
+    assert_whole(reader)
+    reader.update_metadata("sub/b.png", {"bytes": "mine"})
+    assert format_of(home) == 2
+    monkeypatch.setattr(workers, "describe_files", None)
     assert Index.build(home / "photos", home / "index").report.unchanged == 3
+    assert_whole(reader)
+    size = (home / "photos/a.png").stat().st_size
+    assert [reader.metadata(id)["bytes"] for id in ("a.png", "sub/b.png")] == [size, "mine"]
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs SIGKILL")
+def test_a_kill_during_the_migration_leaves_format_1(home):
+    script = (
+        "import os, sys\nfrom cbir_faiss import Index\n"
+        "with Index.open(sys.argv[1]).store.writing() as writer:\n"
+        "    writer.connection.execute('PRAGMA cache_size = 1')  # so that the changes reach the log\n"
+        "    writer.delete('a.png')\n"
+        "    os.kill(os.getpid(), 9)"
+    )
+    assert subprocess.run([sys.executable, "-c", script, home / "index"], check=False).returncode == -signal.SIGKILL
+    assert format_of(home) == 1
+    assert_whole(Index.build(home / "photos", home / "index"))
+    assert format_of(home) == 2
 
 
 def test_descriptors_give_the_values_that_were_stored(home):
