@@ -12,6 +12,7 @@ from .errors import UnknownIdError as UnknownIdError
 from .export import rescaled_query as rescaled_query
 from .index import Index as Index
 from .ingest.report import BuildReport as BuildReport
+from .ingest.report import Skipped as Skipped
 from .models import Query as Query
 from .models import Ranking as Ranking
 from .ranking.results import Hit as Hit
