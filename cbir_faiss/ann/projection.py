@@ -13,7 +13,9 @@ from cbir_faiss.vectors.metrics.intersection import FULL, Intersection
 
 TRAINING_ROWS = 4096
 MOST_DIMENSIONS = 256  # for one descriptor
-ORIGIN = "*origin"  # no descriptor has such a name
+REACH = 3  # standard deviations; see benchmarks/constants.py
+LINEAR = 1000  # a reach so long that no root levels off
+ORIGIN, SATURATION = "*origin", "*saturation"  # no descriptor's name has an asterisk
 
 
 def training_sample(slots: Slots, size: int = TRAINING_ROWS) -> Slots:
@@ -33,30 +35,50 @@ class Projection:
     """Σ w·(squared distance over a descriptor's coordinates) follows the weighted distance, among neighbors."""
 
     def __init__(self, columns: Sequence[Column], arrays: Arrays) -> None:
-        """`arrays` has each column's basis, of shape (size, dimensions), and all the origins end to end."""
+        """`arrays` has each column's basis, of shape (size, dimensions), its saturation, and all the origins."""
         self.arrays, self._origin = arrays, arrays[ORIGIN]
-        self._names, self._width = [column.name for column in columns], max(column.stop for column in columns)
+        self._names = [column.name for column in columns]
         self._lengths = np.array([arrays[name].shape[1] for name in self._names])
         self._starts = self._lengths.cumsum() - self._lengths
         self.dimensions = len(self._origin)
-        # `points` takes the roots of all histograms in one pass, which leaves their scale to the basis.
-        self._steps = [
-            (None, np.s_[..., column.start : column.stop], arrays[column.name] * np.float32(FULL**-0.5))
-            if isinstance(column, Intersection)
-            else (column, np.s_[..., column.start : column.stop], arrays[column.name])
-            for column in columns
-        ]
+        # `points` saturates all histograms in one pass, in the units of their stored values.
+        histograms = [column for column in columns if isinstance(column, Intersection)]
+        self._width = max((column.stop for column in histograms), default=0)
+        self._centers, self._slopes = np.zeros((2, self._width), np.float32)
+        self._steps: list[tuple[Column | None, slice, Floats]] = []
+        for column in columns:
+            place, basis = slice(column.start, column.stop), arrays[column.name]
+            if column in histograms:
+                center, reach = arrays.get(column.name + SATURATION, (0, LINEAR))  # older files have none
+                self._centers[place], self._slopes[place] = center * FULL**0.5, 1 / (reach * FULL**0.5)
+                basis = (basis.T * reach).T.copy()
+            self._steps.append((None if column in histograms else column, place, basis))
 
     @classmethod
     def train(cls, columns: Sequence[Column], sample: Rows) -> Self:
-        fits = {column.name: _fit(column, column.of(sample)) for column in columns}
-        origin = np.concatenate([origin for _, origin in fits.values()])
-        return cls(columns, {name: basis for name, (basis, _) in fits.items()} | {ORIGIN: origin})
+        arrays, origins = {}, []
+        for column in columns:
+            values = column.of(sample)
+            if (present := values.any(axis=1)).any():  # an image that lacks the descriptor has zeros
+                values = values[present]
+            points, gains = column.embed(values), np.ones(column.size, np.float32)
+            if isinstance(column, Intersection):
+                center, reach, gains = _saturation(points)
+                arrays[column.name + SATURATION] = np.array([center, reach])
+                points = reach * np.tanh((points - center) / reach)
+            basis, origin = _fit(column, values, points * gains)
+            arrays[column.name] = basis * gains[:, None]
+            origins.append(origin)
+        return cls(columns, arrays | {ORIGIN: np.concatenate(origins)})
 
     def points(self, rows: Rows) -> Floats:
-        roots = np.sqrt(rows[:, : self._width].astype(np.float32))
+        bins = np.sqrt(rows[:, : self._width], dtype=np.float32)
+        bins -= self._centers
+        bins *= self._slopes
+        np.tanh(bins, out=bins)
+        # Unlike a matrix product, vecmat rounds a row the same way whatever rows come with it.
         pieces = [
-            (roots[place] if column is None else column.embed(rows[place])).dot(basis)
+            np.vecmat(bins[:, place] if column is None else column.embed(rows[:, place]), basis)
             for column, place, basis in self._steps
         ]
         points: Floats = np.concatenate(pieces, axis=1)
@@ -79,12 +101,22 @@ class Projection:
         return np.hstack([rescaled[:, 0::2], rescaled[:, 1::2][:, self._starts]])
 
 
-def _fit(column: Column, values: Rows) -> tuple[Floats, Floats]:
-    """Return the principal axes, rotated and scaled, and the mean along them."""
-    if (present := values.any(axis=1)).any():  # an image that lacks the descriptor has zeros
-        values = values[present]
+def _saturation(roots: Floats) -> tuple[Floats, Floats, Floats]:
+    """Return each bin's center, reach and gain, which make squared differences of the roots follow L1 distance.
+
+    Squares overstate one large difference, so roots level off by a tanh, at their reach from the center. A sparse
+    histogram's don't, as its few large bins are all that it says.
+    """
+    shares, spreads = np.square(roots), roots.std(axis=0) + 1e-6
+    is_sparse = np.mean(shares < 0.1 / shares.shape[1]) > 0.4
+    reach = np.full_like(spreads, LINEAR) if is_sparse else REACH * spreads
+    gains = np.sqrt(np.abs(shares - shares.mean(axis=0)).mean(axis=0) + 1e-7) / spreads
+    return roots.mean(axis=0), reach, np.minimum(gains, 4 * np.median(gains))
+
+
+def _fit(column: Column, values: Rows, points: Floats) -> tuple[Floats, Floats]:
+    """Return the principal axes of the values' `points`, rotated and scaled, and their mean along those axes."""
     dimensions = min(column.size, column.reduced_size, MOST_DIMENSIONS)
-    points = column.embed(values)
     mean, variances, axes = principal_axes(points)
     if variances[-1] > 0:
         axes *= (variances / variances[-1]).clip(1e-4) ** -column.whitening

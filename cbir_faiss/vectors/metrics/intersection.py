@@ -19,7 +19,7 @@ class Intersection(Column):
     values_per_number = 1
     index_kind = "fast-scan"
     # Squares overstate large differences, which lie along the main axes. See benchmarks/constants.py.
-    whitening = 0.07
+    whitening = 0.1
 
     def pack(self, features: Features) -> Rows:
         return Histograms([self]).pack(features)
@@ -39,7 +39,7 @@ class Intersection(Column):
 
     @property
     def reduced_size(self) -> int:
-        return int(2 * self.size**0.5)
+        return int(2.5 * self.size**0.5)
 
 
 class Histograms:
