@@ -405,6 +405,24 @@ class Index(IndexReader):
 
     # Looking after
 
+    def backup(self, path: Location) -> int:
+        """Copy the latest commit to another folder. Others may go on reading and writing meanwhile.
+
+        Args:
+            path: A new or empty folder. The copy is an index like any other.
+
+        Returns:
+            The number of images in the copy.
+
+        Raises:
+            StorageError: The folder holds anything, or the copy can't be written. None is left behind.
+            InputError: This is a published copy.
+
+        >>> index.backup("backup.cbir") == len(index)
+        True
+        """
+        return self.store.backup(_folder(path))
+
     def verify(self) -> Verification:
         """Check every entry against its checksum, and make any damaged FAISS files again.
 

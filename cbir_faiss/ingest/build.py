@@ -78,8 +78,6 @@ def _globs(given: Sequence[str], remembered: list[str]) -> list[str]:
 def _writing(path: Path, choice: Choice) -> Iterator[Writer]:
     """Open or create the index for a build, and leave it ready for fast searches afterwards."""
     with closing(Store(path) if Store.exists(path) else Store.create(path, choice.specs({}))) as store:
-        with store.writing() as writer:
+        with store.transaction() as writer:
             yield writer
-        with store.snapshot() as snapshot:
-            if snapshot.cache.ann:
-                snapshot.cache.ann.repair()
+        store.maintain()

@@ -19,9 +19,14 @@ def tell(report: BuildReport, location: str, as_json: bool, strict: bool) -> Non
     if as_json:
         show_json(report.as_dict())
     else:
-        show(f"{report.total:,} images in {location}: {_summary(report)}.")
+        show(f"{counted(report.total, 'image')} in {location}: {_summary(report)}.")
     if strict and (report.skipped or report.left_out):
         raise Exit(1)
+
+
+def counted(number: int, noun: str) -> str:
+    """Return "1 image" or "1,200 images"."""
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
 def some_of(items: Sequence[str]) -> str:
@@ -49,19 +54,19 @@ def _remarks(report: BuildReport) -> Iterator[str]:
     if report.left_out:
         kinds = ", ".join(f"{count:,} {kind}" for kind, count in report.left_out.items())
         remedy = ' Camera RAW needs the "raw" extra.' if any(map(is_raw_name, report.left_out)) else ""
-        yield f"Left out {sum(report.left_out.values()):,} picture files of kinds that aren't read: {kinds}.{remedy}"
+        yield f"Left out {counted(sum(report.left_out.values()), 'picture')} in formats that aren't read: {kinds}.{remedy}"
     if report.exclude:
         yield f"Excluded, until --clear-excludes: {some_of(report.exclude)}"
     if report.unmatched_metadata:
         yield f"Metadata that matches no image: {some_of(report.unmatched_metadata)}"
     if report.retained:
-        yield f"Kept the metadata and vectors of {report.retained:,} vanished files in case they return, until purge."
+        yield f"Retained the metadata and vectors of {counted(report.retained, 'vanished file')}. purge discards them."
     if report.restored:
-        yield f"Gave {report.restored:,} images the metadata or vectors that were kept for the same pictures."
+        yield f"Restored the retained metadata or vectors of {counted(report.restored, 'image')}."
     names_by_ids = defaultdict(list)
     for name, ids in report.missing.items():
         names_by_ids[tuple(ids)].append(name)
     for lacking, names in names_by_ids.items():
-        yield f"{len(lacking):,} images lack {', '.join(names)}: {some_of(lacking)}"
+        yield f"No {', '.join(names)} for {counted(len(lacking), 'image')}: {some_of(lacking)}"
     if report.missing:
         yield "Searches by a descriptor miss the images that lack it. Repair their files, or add them again."

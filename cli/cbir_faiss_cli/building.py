@@ -9,7 +9,7 @@ from cbir_faiss import Index
 from cbir_faiss.ingest.arguments import TIMEOUT
 from cbir_faiss.text import composed
 from cbir_faiss_cli import options
-from cbir_faiss_cli.build_report import some_of, tell
+from cbir_faiss_cli.build_report import counted, some_of, tell
 from cbir_faiss_cli.output import progress, say, show, show_json, show_table
 
 NOT_OPTIONS = ("version", "summary", "aspect", "answers")  # among what `Index.info` says of a descriptor
@@ -125,7 +125,7 @@ def update_metadata(
     if as_json:
         show_json({"updated": len(found), "unmatched_metadata": unknown})
     else:
-        show(f"Updated the metadata of {len(found):,} images.")
+        show(f"Updated the metadata of {counted(len(found), 'image')}.")
 
 
 def purge(location: options.Folder) -> None:
@@ -134,7 +134,7 @@ def purge(location: options.Folder) -> None:
     Example: cbir-faiss purge photos.cbir
     """
     with Index.open(location) as index:
-        show(f"Discarded what was retained for {index.purge():,} pictures.")
+        show(f"Discarded what was retained for {counted(index.purge(), 'picture')}.")
 
 
 def info(location: options.Location, as_json: options.AsJson = False) -> None:

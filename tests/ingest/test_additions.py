@@ -1,3 +1,4 @@
+import sqlite3
 import uuid
 from datetime import date, datetime
 from decimal import Decimal
@@ -144,3 +145,14 @@ def test_a_later_descriptor_is_exact_or_missing(empty, photos):
     assert report.missing == {"smaller": ["sku"], "larger": ["sku"]}
     best = empty.search(original, weights={"same": 1})[0]
     assert (best.id, best.distance) == ("sku", 0)
+
+
+@pytest.mark.parametrize("error", [sqlite3.OperationalError("no such table"), FileNotFoundError("list.txt")])
+def test_the_caller_s_own_error_arrives_unchanged(empty, error):
+    def items():
+        yield "a", picture(0)
+        raise error
+
+    with pytest.raises(type(error)) as raised:
+        empty.add_many(items(), skip_bad=True)
+    assert (raised.value, len(empty)) == (error, 0)

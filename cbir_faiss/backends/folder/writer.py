@@ -1,13 +1,11 @@
 """Reading and changing an index's entries, within a transaction."""
 
 import json
-import os
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import suppress
 from pathlib import Path
 
-from cbir_faiss.backends.attributes import Attribute, attributes
+from cbir_faiss.backends.attributes import TABLES, Attribute, attributes
 from cbir_faiss.backends.folder import catalog
 from cbir_faiss.backends.folder.entry import Copy, Entry, Facts, File, checksum, digest, to_json
 from cbir_faiss.backends.folder.header import Folder, encode_path
@@ -116,7 +114,6 @@ class Writer(Transaction):
             "UPDATE images SET metadata = ?, checksum = ?, facts = ?, overridden = ? WHERE slot = ?",
             (entry.record.given, checksum(entry.record, entry.row), *_facts_columns(entry.facts), slot),
         )
-        self.header.edits += 1
 
     def set_file(self, id: str, file: File) -> None:
         """Note that an image's file was touched or copied, but holds the same bytes."""
@@ -130,8 +127,13 @@ class Writer(Transaction):
         """Remove an entry, even a damaged one."""
         slot, *fields = look_up(self.connection, f"slot, {catalog.RECORD}", id)
         gaps = self._gaps(slot)
-        with suppress(ValueError):  # its metadata is damaged
-            self._delete_attributes(slot, attributes(Record(*fields), gaps))
+        try:
+            is_clean = self._delete_attributes(slot, attributes(Record(*fields), gaps))
+        except ValueError:
+            is_clean = False
+        if not is_clean:  # its metadata is damaged, so only a scan finds its rows
+            for table in TABLES:
+                self.connection.execute(f"DELETE FROM {table} WHERE slot = ?", [slot])
         self.connection.execute("DELETE FROM images WHERE slot = ?", [slot])
         self.connection.execute("DELETE FROM copies WHERE id = ?", [id])
         self.connection.execute("INSERT INTO removed (slot) VALUES (?)", [slot])
@@ -153,22 +155,19 @@ class Writer(Transaction):
         for table, key, value in rows:
             self.connection.execute(f"INSERT INTO {table} VALUES (?, ?, ?)", (key, value, slot))
 
-    def _delete_attributes(self, slot: int, rows: Iterable[Attribute]) -> None:
-        for table, key, value in rows:
-            self.connection.execute(f"DELETE FROM {table} WHERE key = ? AND value = ? AND slot = ?", (key, value, slot))
+    def _delete_attributes(self, slot: int, rows: Iterable[Attribute]) -> bool:
+        """Delete rows from the filter tables, and tell whether all of them were there."""
+        delete = "DELETE FROM {} WHERE key = ? AND value = ? AND slot = ?"
+        counts = [
+            self.connection.execute(delete.format(table), (key, value, slot)).rowcount for table, key, value in rows
+        ]
+        return all(counts)
 
     # Changing the header
 
     def set_folder(self, prefix: str, folder: Path, exclude: Sequence[str] = ()) -> None:
         """Remember where a prefix's folder is, and the globs that its builds pass over."""
-        relative = folder
-        with suppress(ValueError):  # it is on another Windows drive
-            relative = Path(os.path.relpath(folder, self.folder))
-        self.header.folders[prefix] = Folder(
-            absolute=encode_path(folder.as_posix()),
-            relative=encode_path(relative.as_posix()),
-            exclude=[encode_path(glob) for glob in exclude],
-        )
+        self.header.folders[prefix] = Folder.at(folder, self.folder, [encode_path(glob) for glob in exclude])
 
     def set_specs(self, specs: Mapping[str, Spec]) -> None:
         """Change the descriptors. Every image lacks a new or changed one until it is put again."""
