@@ -44,6 +44,10 @@ def queries(tuning: bool = False) -> list[Path]:
     return [path for path in outside if path.parent in classes]
 
 
+def indexed_color_photos() -> list[Path]:
+    return [path for path in _shuffled() if path.parts[-3].startswith("corel")]
+
+
 def metadata(number: int) -> dict[str, int]:
     """`half` lets a wide filter pass 50% of the images, and `shelf` a narrow one 0.25%."""
     return {"half": number % 2, "shelf": number % 400}

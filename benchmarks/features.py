@@ -34,6 +34,8 @@ FLAGS = {
     "exact": ({"exact": True}, "--exact"),
     "wide filter": ({"where": {"half": 1}}, "--where half=1"),
     "narrow filter": ({"where": {"shelf": 7}}, "--where shelf=7"),
+    "filter and group_by": ({"where": {"half": 1}, "group_by": "shelf"}, "--where half=1 --group-by shelf"),
+    "third page": ({"offset": 40}, "--offset 40"),
     "two stages": ({"shortlist": [{"weights": {"kdeh-hsv": 1}, "k": 200}]}, "--shortlist kdeh-hsv:200"),
     "graph rerank": ({"rerank": "graph"}, "--rerank graph"),
 }
@@ -85,6 +87,11 @@ def measure(size: str) -> dict[str, list[float | None]]:
         times["add"] = [
             1000 * median(seconds(index.add, f"python/{n}", path) for n, path in enumerate(paths)),
             http([request("PUT", f"/images/http/{n}", path.read_bytes()) for n, path in enumerate(paths)]),
+            None,
+        ]
+        times["update metadata"] = [
+            1000 * median(seconds(index.update_metadata, id, {"price": 1}) for id in ids),
+            http([request("PATCH", f"/images/{id}", b'{"price": 2}') for id in ids]),
             None,
         ]
         times["remove"] = [

@@ -10,6 +10,7 @@ from functools import partial
 from typing import NamedTuple
 from unittest.mock import patch
 
+import cv2
 import faiss
 import numpy as np
 from matplotlib.figure import Figure
@@ -26,8 +27,9 @@ from cbir_faiss.ranking.plan import make_plan
 from cbir_faiss.ranking.probe import Probe
 
 BREADTHS = (24, 48, 96, 192, 384, 768)
-# Users have nothing to set here. Other lengths of the shortlist only draw the curve.
-SHORTLISTS = {"shortlist × 0.4": 0.4, "shortlist × 0.6": 0.6, "default": 1, "shortlist × 2": 2}
+# Users have nothing to set here. Other numbers of candidates only draw the curve.
+CANDIDATES = {"candidates × 0.4": 0.4, "candidates × 0.6": 0.6, "default": 1, "candidates × 2": 2}
+HAND_BUILT = (300, 600, 1500, 4000)  # candidates
 
 
 class Point(NamedTuple):
@@ -37,6 +39,41 @@ class Point(NamedTuple):
     ms: float
     build_seconds: float
     megabytes: float
+
+
+class HandBuilt:
+    """What an expert would assemble for fixed weights: fast scan on roots, then L1 in 8 bits, then in 16."""
+
+    KEPT = 28
+
+    def __init__(self, vectors: Vectors) -> None:
+        count = len(vectors.slots)
+        lists = "" if count < 40_000 else f"IVF{int(2.5 * count**0.5)},"
+        self._index = faiss.index_factory(vectors.size, f"PCAR192,{lists}PQ192x4fs")
+        stride = max(count // 40_000, 1)
+        sample = np.concatenate([vectors.of(block)[::stride] for block in vectors.blocks()])
+        self._index.train(np.sqrt(sample))
+        self._scale = 255 / np.quantile(sample[:4096], 0.999)
+        self._coarse = np.concatenate([self._in_8_bits(vectors.of(block)) for block in vectors.blocks()])
+        self._fine = np.concatenate([self._in_16_bits(vectors.of(block)) for block in vectors.blocks()])
+        vectors.fill(self._index, root=True)
+        self._ivf = faiss.try_extract_index_ivf(self._index)
+        self.megabytes = (self._coarse.nbytes + faiss.serialize_index(self._index).nbytes) / 1e6
+
+    def search(self, query: np.ndarray, size: int) -> np.ndarray:
+        if self._ivf:
+            self._ivf.nprobe = max(self._ivf.nlist * size * 40 // self._ivf.ntotal, 1)
+        found = self._index.search(np.sqrt(query), size)[1][0]
+        coarse, _ = cv2.batchDistance(self._in_8_bits(query), self._coarse[found], cv2.CV_32S, normType=cv2.NORM_L1)
+        kept = found[coarse[0].argpartition(self.KEPT)[: self.KEPT]]
+        overlaps = np.minimum(self._fine[kept], self._in_16_bits(query)).sum(axis=1, dtype=np.int32)
+        return kept[np.argsort(-overlaps)[:20]]
+
+    def _in_8_bits(self, vectors: np.ndarray) -> np.ndarray:
+        return cv2.convertScaleAbs(vectors, alpha=float(self._scale))
+
+    def _in_16_bits(self, vectors: np.ndarray) -> np.ndarray:
+        return (vectors * (8 * 65535)).clip(0, 65535).astype(np.uint16)
 
 
 class Contest:
@@ -58,22 +95,28 @@ class Contest:
         search = self._asking(peer, root)
         return Point(name, "", self._peer_recall(search), race({"": search}, self._numbers[:30], 3)[""], *cost)
 
-    def ours_and_hnsw(self) -> Iterator[Point]:
+    def close_rivals(self) -> Iterator[Point]:
         """These are close, so they take turns."""
         hnsw, cost = self._build(faiss.IndexHNSWFlat(self._vectors.size, 32, faiss.METRIC_L1), False)
         peers = {f"ef {ef}": self._asking(hnsw, False, faiss.SearchParametersHNSW(efSearch=ef)) for ef in BREADTHS}
-        ours = {name: partial(self._ours, int(factor * nearest.SHORTLIST)) for name, factor in SHORTLISTS.items()}
-        our_cost = self._our_cost()
-        with patch.object(nearest, "SHORTLIST"):
-            times = race(ours | peers, self._numbers, 7)
+        ours = {name: partial(self._ours, int(factor * nearest.CANDIDATES)) for name, factor in CANDIDATES.items()}
+        our_cost, started = self._our_cost(), time.process_time()
+        pipeline = HandBuilt(self._vectors)
+        pipeline_cost = time.process_time() - started, pipeline.megabytes
+        asked = [self._vectors.of(query) for query in self._queries]
+        by_hand = {f"{size} listed": lambda n, size=size: pipeline.search(asked[n], size) for size in HAND_BUILT}
+        with patch.object(nearest, "CANDIDATES"):
+            times = race(ours | peers | by_hand, self._numbers[:300], 3)
             for name, search in ours.items():
                 found = [[hit.distance for hit in search(number)] for number in self._numbers]
                 yield Point("cbir-faiss", name, recall(found, self._cuts), times[name], *our_cost)
         for name, search in peers.items():
             yield Point("HNSW L1", name, self._peer_recall(search), times[name], *cost)
+        for name, search in by_hand.items():
+            yield Point("hand-built", name, self._peer_recall(search), times[name], *pipeline_cost)
 
-    def _ours(self, shortlist: int, number: int) -> list[Hit]:
-        nearest.SHORTLIST = shortlist
+    def _ours(self, candidates: int, number: int) -> list[Hit]:
+        nearest.CANDIDATES = candidates
         return self._index.search(self._queries[number])
 
     def _our_cost(self) -> tuple[float, float]:
@@ -109,7 +152,7 @@ def measure(size: str) -> list[Point]:
     with index.store.snapshot() as snapshot:
         contest = Contest(index, snapshot, QUERIES[size])
         return [
-            *contest.ours_and_hnsw(),
+            *contest.close_rivals(),
             contest.flat("flat L1", faiss.METRIC_L1, root=False),
             contest.flat("flat L2 on roots", faiss.METRIC_L2, root=True),
         ]
@@ -117,6 +160,7 @@ def measure(size: str) -> list[Point]:
 
 def main(sizes: list[str]) -> None:
     one_thread()
+    cv2.setNumThreads(1)
     figure = Figure((4.2 * len(sizes), 3.6), layout="constrained")
     for size, axes in zip(sizes, figure.subplots(1, len(sizes), squeeze=False)[0], strict=True):
         points = measure(size)

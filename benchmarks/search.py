@@ -1,16 +1,18 @@
 """Search against FAISS flat L1, and what else must not grow with the collection.
 
-python -m benchmarks.search [flat] [hierarchical] [processes] [10k 100k 1M]
+python -m benchmarks.search [flat] [hard] [cores] [catalog] [hierarchical] [processes] [10k 100k 1M]
 """
 
 import os
 import shutil
 import sys
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from statistics import median
 
 import faiss
 import numpy as np
+from PIL import Image
 
 from benchmarks import corpus
 from benchmarks.common import COMMAND, memory_mb, ms, one_thread, race, run, seconds, table
@@ -18,7 +20,7 @@ from benchmarks.load import serving
 from cbir_faiss import Index
 from cbir_faiss.vectors.arrays import batches
 
-QUERIES = {"1k": 300, "10k": 300, "100k": 200, "1M": 100}
+QUERIES = {"1k": 300, "10k": 1000, "100k": 400, "1M": 200}
 
 
 class Vectors:
@@ -57,7 +59,30 @@ def recall(found: list[list[float]], cuts: list[float]) -> float:
 
 def recall_of(index: Index, asked: list[tuple[dict, dict]]) -> float:
     found = [[hit.distance for hit in index.search(features, **options)] for features, options in asked]
-    return recall(found, [index.search(features, exact=True, **options)[-1].distance for features, options in asked])
+    return recall(
+        found, [index.search(features, **options | {"exact": True})[-1].distance for features, options in asked]
+    )
+
+
+def with_random_weights(index: Index, asked: list[tuple[dict, dict]]) -> list[tuple[dict, dict]]:
+    random, names = np.random.default_rng(1), index.info()["presets"]["similar"]["weights"]
+    return [(query, {"weights": {name: random.random() for name in names}}) for query, _ in asked]
+
+
+def altered_queries(index: Index, tuning: bool = False) -> list[dict]:
+    """Return the features of indexed photos, a third each turned, made grey, and with red and blue swapped."""
+    changes = [
+        lambda image: image.transpose(Image.Transpose.ROTATE_90),
+        lambda image: image.convert("L"),
+        lambda image: Image.merge("RGB", image.split()[::-1]),
+    ]
+    photos = corpus.indexed_color_photos()[tuning::2][:900]
+    return [index.extract(changes[n % 3](Image.open(path).convert("RGB"))) for n, path in enumerate(photos)]
+
+
+def first_hits(index: Index, queries: list[dict]) -> str:
+    same = [index.search(query)[0].distance == index.search(query, exact=True)[0].distance for query in queries]
+    return f"{np.mean(same):.2%}"
 
 
 def against_flat(size: str) -> list[object]:
@@ -67,7 +92,7 @@ def against_flat(size: str) -> list[object]:
     weights = info["presets"]["similar"]["weights"]
     histograms = [name for name, each in info["descriptors"].items() if each["metric"] == "intersection"]
     plain = [(query, {}) for query in queries]
-    weighted = [(query, {"weights": {name: random.random() for name in weights}}) for query in queries]
+    weighted = with_random_weights(index, plain)
     subsets = (random.permutation(histograms)[: random.integers(1, len(histograms) + 1)].tolist() for _ in queries)
     any_of = [
         (query, {"weights": {name: random.random() for name in names}})
@@ -81,17 +106,72 @@ def against_flat(size: str) -> list[object]:
     for query, vector in zip(queries[:10], baked, strict=False):
         ours = [hit.distance for hit in index.search(query, exact=True)]
         np.testing.assert_allclose(ours, flat.search(vector, 20)[0][0] / 2, atol=1e-3)
-    ours = {"default": plain, "weighted": weighted, "any": any_of}
+    ours = {
+        "default": plain,
+        "weighted": weighted,
+        "any": any_of,
+        "exact": [(query, {"exact": True}) for query in queries],
+    }
     contenders = {name: lambda n, asked=asked: index.search(asked[n][0], **asked[n][1]) for name, asked in ours.items()}
-    rounds = 1 if size == "1M" else 5
+    rounds = 1 if size == "1M" else 3
     for call in contenders.values():  # load the FAISS indexes, and map the rows
         race({"": call}, range(len(queries)), 1)
-    times = race({"flat": lambda n: flat.search(baked[n], 20), **contenders}, range(len(queries)), rounds)
+    timed = range(len(queries) // 2)
+    times = race({"flat": lambda n: flat.search(baked[n], 20), **contenders}, timed, rounds)
     cells = (
         f"{ms(times[name])} ms, {times['flat'] / times[name]:.1f}×, {recall_of(index, asked):.4f}"
         for name, asked in ours.items()
     )
     return [size, f"{ms(times['flat'])} ms", *cells]
+
+
+def hard(size: str) -> list[object]:
+    index, random = corpus.index(size), np.random.default_rng(2)
+    altered = altered_queries(index)[: QUERIES[size]]
+    palettes = [(None, {"palette": "#{:06x}:3,#{:06x}".format(*random.integers(2**24, size=2))}) for _ in range(100)]
+    recalls = (recall_of(index, asked) for asked in ([(query, {}) for query in altered], palettes))
+    return [size, first_hits(index, altered), *(f"{each:.4f}" for each in recalls)]
+
+
+def cores(size: str) -> list[object]:
+    index = corpus.index(size)
+    queries = [index.extract(path) for path in corpus.queries()[:400]]
+
+    def loop(some: list[dict]) -> list:
+        return [index.search(query) for query in some]
+
+    with ThreadPoolExecutor(2) as threads:
+        ways = {
+            "loop": loop,
+            "batch": index.search_many,
+            "threads": lambda some: list(threads.map(loop, [some[::2], some[1::2]])),
+        }
+        assert index.search_many(queries) == loop(queries)
+        times = race(ways, [queries], 9)
+    return [size, ms(times["loop"] / len(queries)), *(f"{times['loop'] / times[way]:.2f}×" for way in list(ways)[1:])]
+
+
+def catalog(size: str) -> list[object]:
+    """Each of these passes half of the images, in a copy where five neighboring files share a SKU."""
+    scratch = corpus.WORK / "scratch.cbir"
+    corpus.index(size).backup(scratch)
+    with Index.open(scratch) as index:
+        ids = index.ids()
+        days = (f"2024-{n % 12 + 1:02}-{n % 28 + 1:02}" for n in range(len(ids)))
+        extras = ({"sku": f"s{n // 5}", "day": day, "sale": n % 2 or None} for n, day in enumerate(days))
+        index.update_metadata_many(dict(zip(ids, extras, strict=True)))
+        options = {
+            "plain": {"where": {"half": 1}},
+            "group": {"where": {"half": 1}, "group_by": "sku"},
+            "not": {"where": {"half": {"not": 1}}},
+            "exists": {"where": {"sale": {"exists": True}}},
+            "dates": {"where": {"day": {"gte": "2024-07-01"}}},
+        }
+        searches = {name: lambda id, each=each: index.search(id=id, **each) for name, each in options.items()}
+        firsts = {name: 1000 * seconds(search, ids[0]) for name, search in searches.items()}
+        times = race(searches, ids[:: len(ids) // 200])
+    shutil.rmtree(scratch)
+    return [size, *(f"{ms(times[name])} ({ms(firsts[name])})" for name in options)]
 
 
 def hierarchical(size: str) -> list[object]:
@@ -148,8 +228,19 @@ def whole_process(size: str) -> list[object]:
 TABLES = {
     "flat": (
         "`index.search(features)`: time, speed-up and recall@20",
-        ["Images", "Flat L1", "Default weights", "Random weights", "Random histograms and weights"],
+        ["Images", "Flat L1", "Default weights", "Random weights", "Random histograms and weights", "`exact`"],
         against_flat,
+    ),
+    "hard": (
+        "Hard queries",
+        ["Images", "Altered photos: exact first hit", "Altered photos: recall@20", "Palettes: recall@20"],
+        hard,
+    ),
+    "cores": ("Many queries, on two cores", ["Images", "A loop, ms", "`search_many`", "Two threads"], cores),
+    "catalog": (
+        "Filtered searches in ms, and the first after a commit",
+        ["Images", "A value", "That and `group_by`", "`not`", "`exists`", "Dates"],
+        catalog,
     ),
     "hierarchical": ("Hierarchical, in ms", ["Images", "NumPy scan", "Ours", "Exact"], hierarchical),
     "processes": (
