@@ -8,10 +8,10 @@ from PIL import Image
 from cbir_faiss.backends.folder.entry import Copy, Entry, File, digest
 from cbir_faiss.backends.interface import Record
 from cbir_faiss.errors import CbirError, ImageError, InputError
+from cbir_faiss.images.exif import Capture
 from cbir_faiss.images.thumbnails import encode, make_thumbnail
 from cbir_faiss.ingest.arguments import TIMEOUT
 from cbir_faiss.ingest.fetching import read_each
-from cbir_faiss.ingest.metadata import facts_of
 from cbir_faiss.models import Metadata
 from cbir_faiss.vectors.arrays import Rows
 from cbir_faiss.vectors.extraction import Described, Extractor
@@ -82,6 +82,12 @@ def describe(
 
     described = iter(Extractor(row_format, names).many(readable()))
     return [each if isinstance(each, CbirError) else _done(row_format, each, next(described)) for each in contents]
+
+
+def facts_of(capture: Capture, size: int | None) -> Metadata:
+    """Return the metadata that an image's file gives: when and with what it was taken, and its size in bytes."""
+    facts: Metadata = {"taken": capture.taken, "camera": capture.camera, "bytes": size}
+    return {key: value for key, value in facts.items() if value is not None}
 
 
 def _content(image: bytes | Image.Image, with_copy: bool) -> _Content | CbirError:

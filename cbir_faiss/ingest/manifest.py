@@ -6,7 +6,6 @@ from contextlib import closing
 from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import urlsplit
-from urllib.request import url2pathname
 
 from cbir_faiss.backends.folder.entry import Copy, digest
 from cbir_faiss.backends.folder.writer import Writer
@@ -71,6 +70,8 @@ def _item(row: Row, image: object, folder: Path) -> Item:
 
 def _locate(image: str, folder: Path) -> str:
     if image.lower().startswith("file://"):
+        from urllib.request import url2pathname  # slow to import
+
         return url2pathname(urlsplit(image).path)
     if is_url(image):
         return image

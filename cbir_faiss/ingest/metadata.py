@@ -1,4 +1,4 @@
-"""Metadata: checking the values that callers give, merging them, and reading facts from files."""
+"""Metadata: checking the values that callers give, and merging them into entries."""
 
 import datetime
 import json
@@ -14,7 +14,6 @@ from pydantic_core import from_json
 from cbir_faiss.backends.folder.entry import Entry, to_json
 from cbir_faiss.backends.folder.writer import Writer
 from cbir_faiss.errors import InputError, quoted
-from cbir_faiss.images.exif import Capture
 from cbir_faiss.models import Metadata
 
 MAX_BYTES = 64 * 1024
@@ -83,9 +82,3 @@ def update(writer: Writer, entry: Entry, changes: Metadata) -> Entry | None:
         return None
     writer.set_metadata(changed)
     return changed
-
-
-def facts_of(capture: Capture, size: int | None) -> Metadata:
-    """Return the metadata that an image's file gives: when and with what it was taken, and its size in bytes."""
-    facts: Metadata = {"taken": capture.taken, "camera": capture.camera, "bytes": size}
-    return {key: value for key, value in facts.items() if value is not None}

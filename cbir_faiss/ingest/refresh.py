@@ -10,7 +10,7 @@ from cbir_faiss.errors import CbirError, DamagedIndexError
 from cbir_faiss.images.capture import read_capture
 from cbir_faiss.ingest import metadata, updates
 from cbir_faiss.ingest.batches import Checkpoints, Job, Runner
-from cbir_faiss.ingest.describing import Done
+from cbir_faiss.ingest.describing import Done, facts_of
 from cbir_faiss.ingest.gaps import fill_from_copies, lacking_by_id, missing_by_descriptor, with_other_columns
 from cbir_faiss.ingest.ids import path_id
 from cbir_faiss.ingest.report import BuildReport, Skipped
@@ -97,7 +97,7 @@ class Refresh:
             if os.access(path := self._path(id), os.R_OK):
                 with suppress(DamagedIndexError):  # it is for `verify` to report
                     entry = self._writer.get(id)
-                    facts = metadata.facts_of(read_capture(path), self._survey.found[id].size)
+                    facts = facts_of(read_capture(path), self._survey.found[id].size)
                     self._writer.set_metadata(entry.with_metadata(entry.own_metadata, facts))
                 checkpoints.commit_if_due()
 

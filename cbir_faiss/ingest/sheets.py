@@ -50,7 +50,8 @@ def read_rows(path: str | os.PathLike[str], lists: Sequence[str] = (), required:
     """
     path, keys = Path(path), ["id", *required]
     try:
-        text = _text(path.read_bytes())
+        if not (text := _text(path.read_bytes())).strip():
+            raise InputError("the file is empty")
         parsed = _json_rows(text, keys) if path.suffix.lower() in JSON_SUFFIXES else _csv_rows(text, keys)
         rows = list(_without_repeats(_with_id(row, keys) for row in parsed))
         for column in dict.fromkeys([lists] if isinstance(lists, str) else lists):
@@ -84,6 +85,8 @@ def _with_id(row: Row, keys: Sequence[str]) -> Row:
     """Move the id out of the row's values, and note the first of `keys` that the row lacks."""
     absent = [key for key in keys if row.values.get(key) in (None, "")]
     id = row.values.pop("id", None)
+    if isinstance(id, float) and id.is_integer() and abs(id) < 2**53:  # pandas writes whole numbers so
+        id = int(id)
     if not row.fault and absent:
         row = row._replace(fault=f"has no {absent[0]}")
     if not row.fault and (isinstance(id, bool) or not isinstance(id, str | int)):
@@ -103,7 +106,10 @@ def _without_repeats(rows: Iterator[Row]) -> Iterator[Row]:
 
 def _split_cells(rows: list[Row], column: str) -> None:
     """Turn a column's text into lists. One separator holds for the whole column, so the others stay text."""
-    if rows and not any(column in row.values for row in rows):
+    names = {name for row in rows for name in row.values}
+    if column not in names:
+        column = next((name for name in sorted(names) if name.casefold() == column.casefold()), column)
+    if rows and column not in names:
         raise InputError(f"there is no column {quoted(column)} to read as a list")
     cells = [(row.values, cell) for row in rows if isinstance(cell := row.values.get(column), str)]
     separator = next((each for each in LIST_SEPARATORS if any(each in cell for _, cell in cells)), ",")

@@ -54,7 +54,8 @@ def _remarks(report: BuildReport) -> Iterator[str]:
     if report.left_out:
         kinds = ", ".join(f"{count:,} {kind}" for kind, count in report.left_out.items())
         remedy = ' Camera RAW needs the "raw" extra.' if any(map(is_raw_name, report.left_out)) else ""
-        yield f"Left out {counted(sum(report.left_out.values()), 'picture')} in formats that aren't read: {kinds}.{remedy}"
+        pictures = counted(sum(report.left_out.values()), "picture")
+        yield f"Left out {pictures} in formats that aren't read: {kinds}.{remedy}"
     if report.exclude:
         yield f"Excluded, until --clear-excludes: {some_of(report.exclude)}"
     if report.unmatched_metadata:

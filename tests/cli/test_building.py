@@ -8,9 +8,8 @@ def test_a_manifest_is_loaded_and_its_metadata_changed_from_a_file(run, photos, 
     printed = run("add", "index", photos / "m.csv", "--descriptors", "kdeh-hue", "--list", "tags", "--json")
     report = json.loads(printed.out)
     assert (report["total"], report["added"], [each["path"] for each in report["skipped"]]) == (2, 2, ["lost.png"])
-    assert (
-        "2 updated, 1 skipped" in run("add", "index", photos / "m.csv", "--also", "kdeh-rg", "--strict", status=1).out
-    )
+    printed = run("add", "index", photos / "m.csv", "--also", "kdeh-rg", "--list", "tags", "--strict", status=1)
+    assert "2 updated, 1 skipped" in printed.out
 
     (tmp_path / "prices.csv").write_text("id,price\n1,5\n3,6\n")
     assert '"3"' in run("update-metadata", "index", "prices.csv", status=1).err

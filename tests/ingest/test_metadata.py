@@ -30,13 +30,16 @@ def test_spreadsheets_as_people_save_them(tmp_path, content):
 def test_json_lines_keep_their_types(tmp_path):
     (tmp_path / "m.jsonl").write_bytes('\ufeff{"Id": "a", "n": 1.5, "tags": ["x"]}\r\n\r\n'.encode())
     assert read_metadata(tmp_path / "m.jsonl") == {"a": {"n": 1.5, "tags": ["x"]}}
+    (tmp_path / "m.json").write_text('[\n  {"id": 7.0, "n": 1},\n  {"id": 8}\n]')
+    assert read_metadata(tmp_path / "m.json") == {"7": {"n": 1}, "8": {}}
 
 
 @pytest.mark.parametrize(
     ("name", "text", "message"),
     [
         ("m.csv", "file,brand\na,b\n", 'no column is headed "id"'),
-        ("m.csv", "", "m.csv"),
+        ("m.csv", "", "m.csv: the file is empty"),
+        ("m.jsonl", "\n", "the file is empty"),
         ("m.csv", "id,brand\na,Señor\n", "line 2 is not UTF-8"),
         ("m.csv", 'id,brand\na,"open\nb,x\n', "not valid CSV"),
         ("m.csv", "id,brand\na,x\nb,y\na,z\n", "row 4 repeats"),
@@ -80,7 +83,7 @@ def test_text_matches_as_text_and_ranges_as_numbers(empty):
 @pytest.mark.parametrize("cell", ["red|big sale", '"red; big sale;"', '"red,big sale"', "\"['red', 'big sale']\""])
 def test_a_cell_can_be_a_list(tmp_path, cell):
     (tmp_path / "m.csv").write_text(f"id,tags\na,{cell}\nb,red\nc,\n")
-    tags = [row["tags"] for row in read_metadata(tmp_path / "m.csv", ["tags"]).values()]
+    tags = [row["tags"] for row in read_metadata(tmp_path / "m.csv", ["Tags"]).values()]
     assert tags == [["red", "big sale"], ["red"], None]
     with pytest.raises(InputError, match='no column "tag"'):
         read_metadata(tmp_path / "m.csv", ["tag"])
