@@ -12,16 +12,17 @@ TESTS = {"gte": "from", "gt": "above", "lte": "up to", "lt": "below", "not": "is
 
 def describe_settings(query: Query, weights: Mapping[str, float]) -> dict[str, str]:
     """Return a phrase, under a heading, for the weights that a search used and for each option that it was given."""
-    given = query.model_dump(mode="json", by_alias=True, exclude_none=True)
+    where = query.model_dump(mode="json")["where"]
     stages = [f"the best {stage.k} by {_weights(stage.weights)}" for stage in query.shortlist or ()]
     phrases = {
+        "Words": query.text,
         "Preset": query.preset,
         "Shortlist": ", then ".join(stages),
         "Weights": _weights(weights),
-        "Filters": describe_filters(given.get("where", {})),
-        "One hit for each": given.get("group_by"),
-        "Left out": ", ".join(given.get("exclude", ())),
-        "Largest distance": _text(given["max_distance"]) if "max_distance" in given else None,
+        "Filters": describe_filters(where or {}),
+        "One hit for each": query.group_by,
+        "Left out": ", ".join(query.exclude),
+        "Largest distance": None if query.max_distance is None else _text(query.max_distance),
         "Marked relevant": ", ".join(query.relevant),
         "Marked irrelevant": ", ".join(query.irrelevant),
         "Feedback": query.feedback if query.relevant or query.irrelevant else None,
@@ -41,7 +42,7 @@ def describe_filters(where: Mapping[str, JsonValue]) -> str:
 def _condition(condition: JsonValue) -> str:
     if not isinstance(condition, dict):
         return f"is {_text(condition)}"
-    phrases = [f"{words} {_text(condition[name])}" for name, words in TESTS.items() if name in condition]
+    phrases = [f"{words} {_text(condition[name])}" for name, words in TESTS.items() if condition.get(name) is not None]
     if "exists" in condition:
         phrases.append("is set" if condition["exists"] else "is not set")
     return " ".join(phrases)

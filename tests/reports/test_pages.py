@@ -39,6 +39,19 @@ def test_a_contact_sheet_states_filters_marks_and_rerank(index):
     assert re.search(r"1\. a/1\.png distance [\d.]+, score [\d.]+ marked relevant", words)
 
 
+def test_a_contact_sheet_states_what_was_left_out(index):
+    where = {"brand": {"not": ["x", "y"]}, "price": {"exists": True}}
+    words = sheet(index, where=where, group_by="price", exclude=["a/2.png"], max_distance=0)
+    assert "Filters brand is not x or y; price is set One hit for each price" in words
+    assert "Left out a/2.png Largest distance 0 " in words
+
+
+def test_an_evaluation_suggests_a_cut_for_each_ranking_that_has_one(index):
+    plain = evaluate(index)
+    words = words_in(evaluation_page({"graph": evaluate(index, rerank="graph"), "plain": plain}).decode())
+    assert re.findall(r"With (\w+) , try --max-distance (\S+)", words) == [("plain", f"{plain.no_match.max_distance:g}")]
+
+
 def test_a_plain_contact_sheet_states_only_its_weights(index):
     assert "Like a/0.png Weights kdeh-hue 1 The query 1." in sheet(index)
 
