@@ -1,38 +1,29 @@
-import { $, button, make } from "./dom.js";
+// A palette is written as "#d22:3,navy:1", and edited as [{color, share}].
 
-const MOST_COLORS = 8;
+import { sum, withShare } from "./mix.js";
 
-export function parsePalette(text) {
-  const painter = make("canvas").getContext("2d"); // it turns any CSS color into #rrggbb
-  return text.split(/,(?![^()]*\))/).map((entry) => {
+const painter = document.createElement("canvas").getContext("2d"); // it turns any CSS color into #rrggbb
+
+/** Read a palette, with shares of 100. The service is the one to refuse a bad color; here it is only gray. */
+export function readPalette(text) {
+  const swatches = text.split(/,(?![^()]*\))/).map((entry) => {
     const [name, share] = entry.split(":");
+    painter.fillStyle = "gray";
     painter.fillStyle = name.trim();
-    return { color: painter.fillStyle, share: Number(share) || 1 };
+    painter.fillStyle = painter.fillStyle.replace(/^rgba\((.*),.*/, "rgb($1)"); // the service ignores opacity too
+    return { color: painter.fillStyle, share: Number(share) > 0 ? Number(share) : 1 };
   });
+  const total = sum(swatches.map(({ share }) => share));
+  return swatches.map(({ color, share }) => ({ color, share: (100 * share) / total }));
 }
 
-const rows = () => [...$("palette").children];
-const written = () => rows().map((row) => `${row.children[0].value}:${row.children[1].value}`).join(",");
+export function writePalette(swatches) {
+  return swatches.map(({ color, share }) => `${color}:${Number(share.toPrecision(4))}`).join(",");
+}
 
-/** Set up the picker. `use(text, isEdit)` searches; the returned function shows a palette in the picker. */
-export function makePicker(use) {
-  function addRow({ color, share }) {
-    const row = make(
-      "div",
-      { className: "row", oninput: () => use(written(), true) },
-      make("input", { type: "color", value: color, ariaLabel: "Color" }),
-      make("input", { type: "range", min: 1, max: 10, value: share, ariaLabel: "Its share" }),
-      button("Remove this color", { onclick: () => rows().length > 1 && (row.remove(), use(written(), true)) }, "×"),
-    );
-    $("palette").append(row);
-  }
-  function show(text) {
-    if (text === written()) return;
-    $("palette").replaceChildren();
-    parsePalette(text).forEach(addRow);
-  }
-  $("add-color").onclick = () => rows().length < MOST_COLORS && (addRow({ color: "#e8c040", share: 1 }), use(written(), true));
-  $("use-palette").onclick = () => use(written(), false);
-  show("#d22:3,navy:1");
-  return show;
+/** Give one color a share of 100. The others divide the rest as they did before. */
+export function withColorShare(swatches, position, share) {
+  const others = [...swatches.keys()].filter((each) => each !== position);
+  const shares = withShare({ ...swatches.map((swatch) => swatch.share) }, [position], share, others);
+  return swatches.map(({ color }, each) => ({ color, share: shares[each] }));
 }
