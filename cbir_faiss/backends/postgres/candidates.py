@@ -35,9 +35,12 @@ SELECT distance, slot FROM (
     WHERE distance <= %s {fence}
 ) AS image WHERE {condition} ORDER BY distance, slot LIMIT %s"""
 FENCE = "ORDER BY distance, slot OFFSET 0"
+# An image has one point in each partition, so this partition's is the first from its lowest list number on.
 AMONG_SLOTS = """
-SELECT slot FROM ivf_points WHERE slot = ANY(%s::bigint[]) AND list >= %s AND list < %s
-ORDER BY point <#> %s, slot LIMIT %s"""
+SELECT wanted.slot FROM unnest(%s::bigint[]) AS wanted (slot),
+    LATERAL (SELECT point <#> %s AS distance FROM ivf_points WHERE slot = wanted.slot AND list >= %s
+        ORDER BY list LIMIT 1) AS own
+ORDER BY distance, slot LIMIT %s"""
 
 
 class CandidateSearch:
@@ -67,8 +70,10 @@ class CandidateSearch:
             return np.empty(0, np.int64)
         vector = str(self._partition.query(self._weights, query).tolist())
         lists = self._partition.nearest_lists(self._weights, query) + self._numbers.start
+        # A filter's nearest images lie in more lists, though not in proportion to how few it passes.
+        first_share = FIRST_ROUND * self._size / math.sqrt(self._selection.count * self._total)
         best = np.empty(0, FOUND)
-        start, stop = 0, math.ceil(len(lists) * FIRST_ROUND * self._size / self._selection.count)
+        start, stop = 0, math.ceil(len(lists) * first_share)
         while start < len(lists):
             farthest = best["distance"][-1] if len(best) == self._size else math.inf
             too_few_pass = start > 0 and farthest == math.inf
@@ -97,5 +102,5 @@ class CandidateSearch:
         return np.array(execute(self._connection, select, values).fetchall(), FOUND)
 
     def _among_slots(self, vector: str) -> Slots:
-        values = [as_array(self._selection.slots), self._numbers.start, self._numbers.stop, vector, self._size]
+        values = [as_array(self._selection.slots), vector, self._numbers.start, self._size]
         return np.array(execute(self._connection, AMONG_SLOTS, values).fetchall(), np.int64).reshape(-1)

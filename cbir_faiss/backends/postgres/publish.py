@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from tempfile import TemporaryFile
-from typing import NamedTuple
 
 import numpy as np
 import psycopg
@@ -17,6 +16,7 @@ from cbir_faiss.backends.interface import Source
 from cbir_faiss.backends.postgres import schema, state
 from cbir_faiss.backends.postgres.connection import Address, Connection
 from cbir_faiss.backends.postgres.values import as_array, as_attribute, as_halfvec
+from cbir_faiss.backends.publication import Publication
 from cbir_faiss.errors import ImageError, InputError, StorageError, quoted
 from cbir_faiss.vectors.arrays import Rows, Slots, batches
 from cbir_faiss.vectors.rows import RowFormat
@@ -26,15 +26,6 @@ BATCH = 1024
 # and are stored apart from the rest of their lists.
 RETRAIN_CHANGE = 0.25
 PER_IMAGE = ("images", "ivf_points", *TABLES)
-
-
-class Publication(NamedTuple):
-    """How many images a published copy now has, and how many `publish` copied and removed."""
-
-    total: int
-    copied: int
-    removed: int
-    """A changed image counts as one removed and one copied."""
 
 
 def publish(source: Source, url: str, thumbnails: bool) -> Publication:

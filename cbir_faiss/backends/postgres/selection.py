@@ -11,7 +11,7 @@ from cbir_faiss.backends.interface import Selection
 from cbir_faiss.backends.postgres.candidates import CandidateSearch
 from cbir_faiss.backends.postgres.connection import Connection
 from cbir_faiss.backends.postgres.state import SnapshotCache
-from cbir_faiss.backends.postgres.statements import execute, joined_condition, per_image_condition
+from cbir_faiss.backends.postgres.statements import execute, passing_slots, per_image_condition
 from cbir_faiss.backends.postgres.values import as_array
 from cbir_faiss.backends.sql import SqlSnapshot
 from cbir_faiss.models import Where
@@ -34,7 +34,7 @@ class PostgresSelection(Selection):
         self._memo = memo = cache.selections[key] = cache.selections.get(key, {})
         if "count" not in memo:
             tests, memo["notes"] = filters.compile_tests(snapshot, where, gaps)
-            memo["joined"], memo["per image"] = joined_condition(tests), per_image_condition(tests)
+            memo["passing"], memo["per image"] = passing_slots(tests), per_image_condition(tests)
             memo["count"] = (self._estimated_count() or len(self.slots)) if tests else snapshot.total
         self.count, self.notes = memo["count"], memo["notes"]
         self._condition: filters.Select | None = memo["per image"] if where or gaps else None
@@ -56,11 +56,11 @@ class PostgresSelection(Selection):
     @cached_property
     def slots(self) -> Slots:
         if "slots" not in self._memo:
-            condition = self._memo["joined"]
+            passing = self._memo["passing"]
             # One string crosses into Python far faster than a tuple for each slot.
-            select = f"SELECT string_agg(int8send(slot), '') FROM images AS image WHERE {condition.sql}"
-            [(packed,)] = execute(self._connection, select, condition.values)
-            self._memo["slots"] = np.sort(np.frombuffer(packed or b"", ">i8").astype(np.int64))
+            select = f"SELECT string_agg(int8send(slot), '') FROM ({passing.sql}) AS passing"
+            [(packed,)] = execute(self._connection, select, passing.values)
+            self._memo["slots"] = np.unique(np.frombuffer(packed or b"", ">i8").astype(np.int64))
         slots: Slots = self._memo["slots"]
         return slots
 
@@ -75,14 +75,18 @@ class PostgresSelection(Selection):
         return np.isin(slots, [slot for (slot,) in passed])
 
     def candidates(self, weights: Mapping[str, float], queries: Rows, size: int) -> list[Slots]:
-        if projection := self._cache.projection:  # format 1 has no lists, so all its points are scanned
-            condition = self._memo["joined"]
-            select = f"SELECT slot FROM points AS image WHERE {condition.sql} ORDER BY point <#> %s, slot LIMIT %s"
-            vectors = projection.against_norms(weights, queries).tolist()
-            found = (execute(self._connection, select, [*condition.values, str(each), size]) for each in vectors)
-            return [np.array(rows.fetchall(), np.int64).reshape(-1) for rows in found]
+        if projection := self._cache.projection:
+            return [self._scan_format_1(vector, size) for vector in projection.against_norms(weights, queries)]
         search = CandidateSearch(self._connection, self._cache, self, self._condition, weights, size)
         return [search.around(query) for query in queries]
+
+    def _scan_format_1(self, vector: Floats, size: int) -> Slots:
+        """Return the candidates from a copy of format 1, which has no lists."""
+        passing = self._memo["passing"]
+        where = f"WHERE slot IN ({passing.sql})" if self._condition else ""
+        select = f"SELECT slot FROM points {where} ORDER BY point <#> %s, slot LIMIT %s"
+        found = execute(self._connection, select, [*passing.values, str(vector.tolist()), size])
+        return np.array(found.fetchall(), np.int64).reshape(-1)
 
     def lower_bounds(self, column: Column, query: Rows, components: Doubles | None) -> Floats | None:
         if column.index_kind != "flat":

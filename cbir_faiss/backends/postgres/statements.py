@@ -32,6 +32,14 @@ def joined_condition(tests: Iterable[Test]) -> Select:
     return _condition(tests, "SELECT FROM ({}) AS found WHERE found.slot = image.slot")
 
 
+def passing_slots(tests: Sequence[Test]) -> Select:
+    """Return a SELECT of the slots that pass, perhaps with repeats. It reads `images` only if it has to."""
+    first = next((test for test in tests if test.selects and not test.negated), None)
+    source = _union(first.selects) if first else Select("SELECT slot FROM images", [])
+    source, others = translate(*source), joined_condition(test for test in tests if test is not first)
+    return Select(f"SELECT slot FROM ({source.sql}) AS image WHERE {others.sql}", source.values + others.values)
+
+
 def per_image_condition(tests: Iterable[Test]) -> Select:
     """Return a condition on `image.slot` that costs the same for each image tested, however many others pass."""
     return _condition(tests, OWN_ATTRIBUTES + " {}")
@@ -40,8 +48,13 @@ def per_image_condition(tests: Iterable[Test]) -> Select:
 def _condition(tests: Iterable[Test], template: str) -> Select:
     conditions, values = ["true"], []
     for negated, selects in tests:
-        union = " UNION ALL ".join(select.sql for select in selects)
-        found = f"EXISTS ({template.format(union)})" if selects else "false"
+        union = _union(selects)
+        found = f"EXISTS ({template.format(union.sql)})" if selects else "false"
         conditions.append(f"NOT {found}" if negated else found)
-        values += [value for select in selects for value in select.values]
+        values += union.values
     return translate(" AND ".join(conditions), values)
+
+
+def _union(selects: list[Select]) -> Select:
+    values = [value for select in selects for value in select.values]
+    return Select(" UNION ALL ".join(select.sql for select in selects), values)
