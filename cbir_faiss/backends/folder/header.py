@@ -51,14 +51,13 @@ class FolderHeader(Header):
     """Names the rows file. Within a generation, a slot's row is written once, and the slot is never reused."""
     slots: int = 0
     """How many rows of that file count, with those of removed images."""
-    edits: int = 0
-    """Counts the changes of metadata that kept an image's slot. Records cached under another count are stale."""
     ann: AnnHeader | None = Field(None, alias="derived")
     dropped: int = 0
     """How many removed images' rows compaction has dropped, in all. See `numbering`."""
     preparing: Name | None = None
     """Names the files that maintenance is making for a later commit."""
     commit: str = ""
+    """A random name, which makes each commit's header unlike any other."""
     ancestors: list[str] = []
     """The last few commits before this one, which tell a later commit from a restored copy's."""
 

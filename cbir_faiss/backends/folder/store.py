@@ -4,7 +4,7 @@ import os
 import threading
 import time
 from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, closing, contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 from typing import Self
 
@@ -14,6 +14,7 @@ from cbir_faiss.backends.folder.following import Follower, Reading
 from cbir_faiss.backends.folder.lock import MAINTENANCE_LOCK, POLL_SECONDS, Lock
 from cbir_faiss.backends.folder.write_access import write_access
 from cbir_faiss.backends.folder.writer import Writer
+from cbir_faiss.errors import DamagedIndexError
 from cbir_faiss.vectors.spec import Spec
 
 SMALL_BYTES = 50_000_000  # of rows; up to here, maintenance takes about a second, and the write that calls for it waits
@@ -74,9 +75,19 @@ class Store:
             back_up(snapshot, Path(path))
             return snapshot.total
 
+    def writing(self) -> AbstractContextManager[Writer]:
+        """Give the only writer, and commit if the block ends without an error.
+
+        Then begin any compaction or retraining that the change calls for.
+        """
+        return self._write(then_maintain=True)
+
+    def transaction(self) -> AbstractContextManager[Writer]:
+        """Do as `writing` does, but leave maintenance to the caller."""
+        return self._write(then_maintain=False)
+
     @contextmanager
-    def transaction(self) -> Iterator[Writer]:
-        """Give the only writer, and commit if the block ends without an error."""
+    def _write(self, then_maintain: bool) -> Iterator[Writer]:
         self._follower.check_open()
         with ExitStack() as stack:
             with catalog.translated(self.path):
@@ -87,20 +98,17 @@ class Store:
                 writer = stack.enter_context(closing(Writer(access)))
             try:
                 yield writer
-            except DISK_ERRORS as error:
-                if catalog.raised_by_backend(error.__traceback__):
-                    raise catalog.translate(error, self.path) from error
-                raise
+            except (*DISK_ERRORS, DamagedIndexError) as error:
+                # The traceback starts with this frame, which says nothing of where the error arose.
+                if not catalog.raised_by_backend(error.__traceback__ and error.__traceback__.tb_next):
+                    raise
+                with catalog.translated(self.path):
+                    access.check_current()  # files that were replaced under the write only look damaged
+                    raise
             with catalog.translated(self.path):
                 writer.commit()
-
-    @contextmanager
-    def writing(self) -> Iterator[Writer]:
-        """Do as `transaction` does, and then begin any compaction or retraining that the change calls for."""
-        with self.transaction() as writer:
-            yield writer
         with suppress(OSError):  # the write itself has succeeded
-            if maintenance.is_due(writer.header, writer.row_format, writer.folder):
+            if then_maintain and maintenance.is_due(writer.header, writer.row_format, writer.folder):
                 self._begin_maintenance(small=writer.header.slots * writer.row_format.width * 2 <= SMALL_BYTES)
 
     def maintain(self) -> None:

@@ -110,6 +110,7 @@ class Transaction:
 
     def append_row(self, row: Rows) -> int:
         """Write a new row, and return its serial number."""
+        self._access.check_not_overwritten()
         self._rows.seek(self.header.slots * row.nbytes)
         self.header.slots += 1
         self._rows.write(row.data)

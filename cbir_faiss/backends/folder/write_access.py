@@ -23,6 +23,7 @@ class WriteAccess:
     ) -> None:
         self.folder, self.connection, self.catalog_stamp = folder, connection, catalog_stamp
         self._path, self._lock, self._logs = path, lock, self._identify_logs()
+        self._catalog = str(path / CATALOG)
 
     def _identify_logs(self) -> list[Stamp]:
         return [identity(stamp_of(self.folder / name)) for name in LOGS]
@@ -31,7 +32,7 @@ class WriteAccess:
         """Tell whether the path leads to the files that we opened, and nobody else has written over the catalog."""
         return (
             self._lock.is_in_place()
-            and stamp_of(self._path / CATALOG) == stamp_of(self.folder / CATALOG) == self.catalog_stamp
+            and stamp_of(self._catalog) == stamp_of(self.folder / CATALOG) == self.catalog_stamp
             and self._identify_logs() == self._logs
         )
 
@@ -41,6 +42,11 @@ class WriteAccess:
             raise IndexBusyError(
                 f"the index at {self._path} was replaced during this write, so the write was not applied. Try again."
             )
+
+    def check_not_overwritten(self) -> None:
+        """Make the quick part of `check_current`. A copy that is restored in place shares our open rows file."""
+        if stamp_of(self._catalog) != self.catalog_stamp:
+            self.check_current()
 
     def checkpoint(self) -> None:
         """Empty the log into the catalog. That is the only change that our own writing makes to its stamp."""

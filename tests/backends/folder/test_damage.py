@@ -1,11 +1,15 @@
 import shutil
 import sqlite3
+import time
 from contextlib import closing
 
 import numpy as np
 import pytest
 
 from cbir_faiss import CbirError, DamagedIndexError, Index, StorageError
+from cbir_faiss.backends.folder import mapped_rows, numbering, snapshot
+from cbir_faiss.backends.folder.entry import checksum
+from tests.backends.folder.support import make
 from tests.support import picture
 
 ID = "group0/family03/0003.bmp"
@@ -74,6 +78,49 @@ def test_faiss_files_make_themselves_again(folder, library, harm, mend):
         assert index.search(id=ID, weights=weights, k=5) == library.search(id=ID, weights=weights, k=5)
     assert Index.open(folder).verify().rebuilt == []
     assert sorted(folder.glob("*.faiss")) == files
+
+
+@pytest.mark.parametrize("age", [0, 3600], ids=["a fresh file", "an old file"])
+def test_a_row_that_is_altered_after_it_was_a_hit_gives_an_error(tmp_path, monkeypatch, age):
+    index, now = make(tmp_path, 1, 2), time.time()
+    monkeypatch.setattr(time, "time", lambda: now + age)
+    time.sleep(0.03 if age else 0)  # past the tick of the file system's clock
+    assert len(index.search(picture(1))) == 2
+    flip(next(tmp_path.glob("*.rows")), 1)
+    with pytest.raises(DamagedIndexError, match='"1"'):
+        index.search(picture(1))
+
+
+def test_hits_are_hashed_again_only_after_a_while(library, monkeypatch):
+    index, hashed, started = Index.open(library.store.folder), [], time.monotonic()
+    monkeypatch.setattr(time, "time", lambda: 2e10)
+    monkeypatch.setattr(snapshot, "checksum", lambda *entry: hashed.append(entry) or checksum(*entry))
+    counts = []
+    for later in (100, 101, 101 + mapped_rows.TRUSTED_SECONDS):
+        monkeypatch.setattr(time, "monotonic", lambda later=later: started + later)
+        index.search(id=ID, k=5)
+        counts.append(len(hashed))
+    assert counts[0] == counts[1] == counts[2] / 2 > 0
+
+
+def test_an_old_catalog_never_costs_the_newer_rows_file(tmp_path):
+    index = make(tmp_path, *range(8))
+    old = (tmp_path / "catalog.sqlite").read_bytes()
+    index.remove_many(list("01234"))
+    rows = sorted(tmp_path.glob("*.rows"))
+    (tmp_path / "catalog.sqlite").write_bytes(old)
+    with pytest.raises(DamagedIndexError):
+        index.add("new", picture(0))
+    assert sorted(tmp_path.glob("*.rows")) == rows
+
+
+def test_an_altered_list_of_compacted_rows_is_refused(tmp_path):
+    with make(tmp_path, *range(8)) as index:
+        index.remove_many(list("01234"))
+    numbering._by_generation.clear()
+    edit(tmp_path, "UPDATE compacted SET serials = zeroblob(24)")
+    with pytest.raises(DamagedIndexError, match="compacted"):
+        Index.open(tmp_path)
 
 
 def test_an_altered_row_is_never_a_hit_even_after_compaction(folder):

@@ -1,50 +1,65 @@
+"""Kills, failed writes and full disks."""
+
 import errno
 import os
 import random
 import resource
-import signal
+import shutil
 import sqlite3
 import subprocess
 import sys
 import time
-from pathlib import Path
+from contextlib import contextmanager
 
 import numpy as np
 import pytest
 
 from cbir_faiss import Index, StorageError
 from cbir_faiss.backends.folder import connections, maintenance
-from tests.backends.folder.busy_writer import change, state_after
-from tests.support import SMALL, picture
+from tests.backends.folder.support import (
+    change,
+    child,
+    contents,
+    keep_changing,
+    maintain_often,
+    make,
+    put,
+    seeds_at,
+    small_picture,
+    state_after,
+)
+from tests.support import picture
 
-KILLS = int(os.environ.get("CBIR_FAISS_KILLS", 6))
+KILLS = int(os.environ.get("CBIR_FAISS_KILLS", 12))
 
 
-def contents(index):
-    """Return each id's seed, once sure that it has that seed's picture."""
-    seeds = {id: index.metadata(id)["seed"] for id in index.ids()}
-    for id, seed in seeds.items():
-        [hit] = index.search(picture(seed), k=1)
-        assert (hit.id, hit.distance) == (id, 0)
-    assert index.verify().problems == []
-    return seeds
-
-
-def test_a_change_that_returned_survives_a_kill(tmp_path):
-    Index.create(tmp_path / "index", descriptors=SMALL).close()
-    chance, step = random.Random(0), 0
-    for _ in range(KILLS):
-        command = [sys.executable, "-m", "tests.backends.folder.busy_writer", tmp_path / "index", str(step)]
-        with subprocess.Popen(command, stdout=subprocess.PIPE, cwd=Path(__file__).parents[3]) as writer:
-            first = writer.stdout.readline()
-            time.sleep(chance.uniform(0, 0.25))
-            writer.kill()
-            step = int((first + writer.stdout.read()).split()[-1]) + 1
-        assert writer.returncode == -signal.SIGKILL
-        with Index.open(tmp_path / "index") as index:
-            found = contents(index)
+def test_a_change_that_returned_survives_a_kill(tmp_path, monkeypatch):
+    path, chance, step = tmp_path / "index", random.Random(0), 8
+    maintain_often(monkeypatch)
+    with make(path) as index:
+        for each in range(step):  # which also imports all that the children need
+            change(index, each)
+    watcher = Index.open(path)
+    for kill in range(KILLS):
+        reports, sender = os.pipe()
+        with monkeypatch.context() as patch, os.fdopen(reports, "rb") as finished:
+            maintain_often(patch, in_thread=kill % 2)
+            with child(keep_changing, path, step, lambda _, sender=sender: os.write(sender, b".")):
+                os.close(sender)
+                step += len(finished.read(kill % 3))  # some kills land in the first write, which clears up
+                time.sleep(chance.uniform(0, 0.1))
+                len(watcher)
+            step += len(finished.read())
+        with Index.open(path) as index:
+            found = contents(chance.choice([index, watcher]))
         assert found in (state_after(step), state_after(step + 1))  # the change under way is whole or absent
         step += found != state_after(step)
+
+    change(watcher, step)
+    with watcher.store.snapshot() as snapshot:
+        header = snapshot.cache.header
+    kept = {file.name[:16] for file in path.iterdir() if file.suffix in (".rows", ".faiss")}
+    assert kept == {header.generation, header.ann.name}
 
 
 def test_a_killed_build_resumes_and_leaves_no_workers(library, tmp_path):
@@ -95,37 +110,62 @@ def test_a_failure_at_each_step_of_a_commit_leaves_a_whole_state(tmp_path, monke
     monkeypatch.setattr(maintenance, "MOST_REMOVED", 0)
     monkeypatch.setattr(maintenance, "FEWEST_INDEXED", 0)
     monkeypatch.setattr(maintenance, "LONGEST_TAIL", 0)
+    make(tmp_path / "before", 1, 2).close()
     outcomes = set()
     for at in range(1000):
-        with Index.create(tmp_path / str(at), descriptors=SMALL) as index:
-            index.add_many((id, picture(seed), {"seed": seed}) for id, seed in (("a", 1), ("b", 2)))
-        with monkeypatch.context() as patch, Index.open(tmp_path / str(at)) as index:
-            failing = Failing(patch, at)
-            try:
-                index.add("a", picture(3), {"seed": 3})
-                expected = 3
-            except StorageError as error:
-                assert "full" in str(error) or "No space" in str(error)
-                expected = 1
+        with Index.open(shutil.copytree(tmp_path / "before", tmp_path / str(at))) as index:
+            with monkeypatch.context() as patch:
+                failing = Failing(patch, at)
+                try:
+                    index.add("1", small_picture(3), {"seed": 3})
+                    expected = 3
+                except StorageError as error:
+                    assert "full" in str(error) or "No space" in str(error)
+                    expected = 1
             outcomes.add((failing.left < 0, expected))
-            failing.left = -2
-            assert contents(index) == {"a": expected, "b": 2}
-            index.add("c", picture(4), {"seed": 4})
-            assert contents(index) == {"a": expected, "b": 2, "c": 4}
+            assert contents(index) == {"1": expected, "2": 2}
+            assert len(list(index.store.folder.glob("*.rows"))) == 1
+            put(index, 4)
+            assert contents(index) == {"1": expected, "2": 2, "4": 4}
         if (False, 3) in outcomes:
             break
     assert outcomes == {(True, 1), (True, 3), (False, 3)}
 
 
-def test_a_real_write_error_leaves_the_last_commit(empty):
-    for step in range(5):
-        change(empty, step)
-    before, limits = contents(empty), resource.getrlimit(resource.RLIMIT_FSIZE)
-    resource.setrlimit(resource.RLIMIT_FSIZE, (300_000, limits[1]))
+@contextmanager
+def files_no_larger_than(size):
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (size, limits[1]))
     try:
-        with pytest.raises(StorageError, match="last commit is intact"):
-            empty.add_many((str(number), picture(number)) for number in range(100, 160))
+        yield
     finally:
         resource.setrlimit(resource.RLIMIT_FSIZE, limits)
-    assert contents(empty) == before
-    empty.add("later", np.zeros((4, 4), np.uint8))
+
+
+def sizes(folder):
+    return {file.name: file.stat().st_size for file in folder.iterdir() if file.suffix != ".lock"}
+
+
+@pytest.mark.parametrize(
+    "write",
+    [
+        lambda index: index.add_many((f"new{number}", picture(number)) for number in range(60)),
+        lambda index: index.add_vectors("wide", np.ones((30, 4000))),
+    ],
+    ids=["more rows", "a new rows file"],
+)
+def test_a_write_that_runs_out_of_space_leaves_nothing_behind(tmp_path, write):
+    index = make(tmp_path, *range(30))
+    before = sizes(tmp_path)
+    with files_no_larger_than(300_000), pytest.raises(StorageError, match="last commit is intact"):
+        write(index)
+    assert sizes(tmp_path) == before
+    put(index, 30)
+    assert seeds_at(tmp_path) == list(range(31))
+
+
+def test_a_creation_that_was_cut_short_can_be_made_again(tmp_path):
+    (tmp_path / "catalog.sqlite").touch()
+    with pytest.raises(StorageError, match="no index at"):
+        Index.open(tmp_path)
+    assert contents(make(tmp_path, 1)) == {"1": 1}

@@ -1,57 +1,37 @@
 """Readers beside a writer, across threads and processes."""
 
 import os
-import shutil
-import subprocess
-import sys
+import sqlite3
+import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import pytest
 
 from cbir_faiss import Index, IndexBusyError
-from cbir_faiss.ann.fast_scan import FastScanIndex
 from cbir_faiss.backends.folder import lock
+from cbir_faiss.backends.folder.lock import WriteCancelledError, write_limits
+from tests.backends.folder.support import SEEDS, child, keep_changing, maintain_often, make, put, small_picture
 from tests.support import picture
 
 
-def test_readers_never_see_a_mislabelled_image_while_another_process_writes(empty):
-    query = empty.extract(picture(0))
+def test_readers_never_see_a_mislabelled_image_while_another_process_writes(empty, tmp_path, monkeypatch):
+    options = {"k": 100, "weights": {"kdeh-hue": 1, "moments-b": 1}}
+    maintain_often(monkeypatch, in_thread=True)
+    with make(tmp_path / "all", *range(SEEDS)) as every_picture:
+        query = every_picture.features("0")
+        true = {int(hit.id): hit.distance for hit in every_picture.search(query, **options)}
 
-    def read():
-        seen = {}
-        while max(seen, default=0) < 300 and writer.poll() is None:
-            for hit in empty.search(query, k=30, weights={"kdeh-hue": 1, "moments-b": 1}):
-                assert seen.setdefault(hit.metadata["seed"], hit.distance) == hit.distance
-        return seen
+    def read(_):
+        newest, deadline = 0, time.monotonic() + 100
+        while newest < 150 and time.monotonic() < deadline:
+            for hit in empty.search(query, **options):
+                assert hit.distance == true[hit.metadata["seed"] % SEEDS]
+                newest = max(newest, hit.metadata["seed"])
+        return newest
 
-    command = [sys.executable, "-m", "tests.backends.folder.busy_writer", empty.store.folder, "0"]
-    with subprocess.Popen(command, stdout=subprocess.DEVNULL, cwd=Path(__file__).parents[3]) as writer:
-        try:
-            with ThreadPoolExecutor(3) as threads:
-                results = [each.result() for each in [threads.submit(read) for _ in range(3)]]
-        finally:
-            writer.kill()
-    empty.add_many((f"check{seed}", picture(seed)) for seed in results[0])
-    true = {hit.id: hit.distance for hit in empty.search(query, k=1000, weights={"kdeh-hue": 1, "moments-b": 1})}
-    assert max(results[0]) >= 300
-    assert results[0] == {seed: true[f"check{seed}"] for seed in results[0]}
-
-
-def test_an_open_index_works_after_a_fork(library):
-    script = """
-import os, signal, sys
-from cbir_faiss import Index
-index = Index.open(sys.argv[1])
-first, *others = index.ids(limit=9)
-expected = index.search(id=first, relevant=others)  # several queries at once, so OpenMP starts
-if os.fork() == 0:
-    signal.alarm(20)
-    os._exit(index.search(id=first, relevant=others)[0].id != expected[0].id)
-sys.exit(os.wait()[1] != 0)
-"""
-    environment = os.environ | {"OMP_NUM_THREADS": "2"}
-    subprocess.run([sys.executable, "-c", script, library.store.folder], check=True, env=environment)
+    with child(keep_changing, empty.store.folder), ThreadPoolExecutor(2) as threads:
+        assert min(threads.map(read, range(2))) >= 150
 
 
 def test_writers_take_turns(empty):
@@ -81,29 +61,46 @@ def test_a_reader_keeps_its_commit_through_a_compaction(empty):
     assert empty.ids() == ["5", "6", "7"]
 
 
-def test_an_index_in_a_read_only_place_opens_and_writes_nothing(empty, monkeypatch):
-    empty.add("a", picture(0))
-    folder = empty.store.folder
-    empty.close()
-    before = sorted(folder.iterdir())
-    monkeypatch.setattr(os, "access", lambda path, mode: mode != os.W_OK)
-    index = Index.open(folder)
-    assert index.search(picture(0))[0].id == "a"
-    assert sorted(folder.iterdir()) == before
+def test_a_write_waits_only_until_its_deadline_but_always_tries_once(empty):
+    with empty.store.writing(), write_limits(time.monotonic()), pytest.raises(IndexBusyError):
+        put(empty, 1)
+    with write_limits(time.monotonic() - 5):
+        put(empty, 2)
+    assert empty.ids() == ["2"]
 
 
-def test_searches_keep_their_faiss_indexes_while_a_compaction_trains_new_ones(library, tmp_path, monkeypatch):
-    index = Index.open(shutil.copytree(library.store.folder, tmp_path / "index"))
-    seen, train = [], FastScanIndex.train
+def test_a_cancelled_write_changes_nothing(empty):
+    cancelled = threading.Event()
 
-    def look_and_train(*arguments):
-        with index.store.snapshot() as snapshot:
-            seen.append((snapshot.total, snapshot.cache.ann is not None))
-        return train(*arguments)
+    def items():
+        yield "a", picture(0)
+        cancelled.set()
 
-    monkeypatch.setattr(FastScanIndex, "train", look_and_train)
-    index.remove_many(index.ids()[1200:])
-    assert set(seen) == {(1200, True)}
-    with index.store.snapshot() as snapshot:
-        assert snapshot.cache.header.slots == snapshot.cache.ann.header.covered == 1200
-    assert index.verify() == ([], [], [])
+    with write_limits(time.monotonic() + 1000, cancelled):
+        with pytest.raises(WriteCancelledError):
+            empty.add_many(items())
+        with empty.store.writing(), pytest.raises(WriteCancelledError):
+            put(empty, 1)  # while it waits for the lock
+    assert len(empty) == 0
+
+
+def missing_table():
+    yield "a", small_picture(1)
+    yield from sqlite3.connect(":memory:").execute("SELECT * FROM products")
+
+
+def missing_file():
+    yield "a", small_picture(1)
+    os.stat("no such file")  # noqa: PTH116
+
+
+@pytest.mark.parametrize(
+    ("items", "kind"), [(missing_table, sqlite3.OperationalError), (missing_file, FileNotFoundError)]
+)
+def test_the_callers_own_errors_arrive_unchanged(empty, items, kind):
+    with pytest.raises(kind):
+        empty.add_many(items())
+    for block in (empty.snapshot, empty.store.writing):
+        with pytest.raises(kind), block():
+            list(items())
+    assert len(empty) == 0
