@@ -49,7 +49,8 @@ def test_a_contact_sheet_states_what_was_left_out(index):
 def test_an_evaluation_suggests_a_cut_for_each_ranking_that_has_one(index):
     plain = evaluate(index)
     words = words_in(evaluation_page({"graph": evaluate(index, rerank="graph"), "plain": plain}).decode())
-    assert re.findall(r"With (\w+) , try --max-distance (\S+)", words) == [("plain", f"{plain.no_match.max_distance:g}")]
+    cuts = re.findall(r"With (\w+) , try --max-distance (\S+)", words)
+    assert cuts == [("plain", f"{plain.no_match.max_distance:g}")]
 
 
 def test_a_plain_contact_sheet_states_only_its_weights(index):

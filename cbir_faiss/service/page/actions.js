@@ -33,7 +33,7 @@ export const chooseFile = () => document.getElementById("file").click();
 function start(query, replace = Boolean(history.state?.isView)) {
   state.isAdjusting = false;
   visit(query, { replace });
-  scrollTo(0, 0);
+  for (const scrolled of [window, document.querySelector("aside")]) scrolled?.scrollTo(0, 0);
 }
 
 export function setMatching(match) {

@@ -19,7 +19,7 @@ export function page(state) {
   // A dialog is described first, so that its pictures are loaded first.
   const dialog = state.boxing ? boxDialog(state) : state.query.view && viewer(state);
   return [
-    link({ class: "skip", href: "#results" }, () => document.querySelector("main").focus(), "Skip to the results"),
+    link({ class: "skip", href: "#main" }, () => document.querySelector("main").focus(), "Skip to the results"),
     header(state),
     h("aside", { "aria-label": "Search", tabindex: -1 }, subject(state), state.info && settings(state)),
     results(state),

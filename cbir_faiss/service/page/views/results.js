@@ -13,7 +13,7 @@ export function results(state) {
   const { query, answer, error, waitingFor } = state;
   return h(
     "main",
-    { tabindex: -1, class: waitingFor && `waiting-for-${waitingFor}` },
+    { id: "main", tabindex: -1, class: waitingFor && `waiting-for-${waitingFor}` },
     h(
       "div",
       { class: "summary", tabindex: -1 },

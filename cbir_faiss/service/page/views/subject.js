@@ -30,9 +30,9 @@ export function subject(state) {
     { id: "subject", class: `from-${kind ?? "nothing"}`, tabindex: -1, ondragover: allowResult, ondrop: takeResult },
     kind === "image" && example(state),
     kind === "palette" && paletteEditor(state.query),
+    kind === "image" && (canMatch(state.info) || state.query.match) && modes(state.query),
     dropZone(kind),
     hasPalettes && kind !== "palette" && colorDots(),
-    kind === "image" && (canMatch(state.info) || state.query.match) && modes(state.query),
   );
 }
 
@@ -88,8 +88,7 @@ function example(state) {
     h(
       "div",
       { class: "row" },
-      !query.match &&
-        button({ disabled: !canBox, onclick: drawBox }, icon("box"), box ? "Change the part" : "Search a part"),
+      !query.match && button({ disabled: !canBox, onclick: drawBox }, icon("box"), box ? "Redraw" : "Search a part"),
       box && iconButton("close", "Use the whole picture", { onclick: () => setBox(undefined) }),
     ),
   );
