@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Awaitable, Sequence
 from typing import NamedTuple, TypeAlias
 
-from pydantic_core import to_json
+import msgspec
 from starlette.requests import Request
 
 from cbir_faiss.backends.interface import Snapshot
@@ -21,6 +21,9 @@ from cbir_faiss.service.messages import SearchRequest
 
 CACHED_ANSWERS = 12_000
 LONGEST_BODY, LONGEST_ANSWER = 512, 10_000  # in bytes, so that the cache takes at most 130 MB
+
+# Half the work of pydantic's encoder, which was a tenth of a whole search. It takes no NumPy float by itself.
+to_json = msgspec.json.Encoder(enc_hook=float).encode
 
 
 class Search(NamedTuple):

@@ -13,6 +13,8 @@ from cbir_faiss.service import limits
 from tests.service.support import ID, client_of
 from tests.support import SMALL, encoded, picture, save
 
+MARKED = [f"group0/family0{number % 40}/{number:04}.bmp" for number in (43, 83, 123, 4, 5, 6)]
+
 
 def scene(seed):
     """Return a picture with enough corners for keypoints."""
@@ -33,6 +35,7 @@ def client(index):
         {"id": ID, "weights": {"moments-b": [0, 0, 0, 1, 1, 1], "kdeh-hue": 2}, "exact": True},
         {"id": ID, "where": {"number": {"lt": 500}, "brand": ["acme"]}, "rerank": "graph"},
         {"id": ID, "relevant": ["group2/family25/0025.bmp"], "shortlist": [{"weights": {"kdeh-hue": 1}, "k": 50}]},
+        {"id": ID, "relevant": MARKED[:3], "irrelevant": MARKED[3:], "feedback": "fei", "weights": {"moments-b": 1}},
         {"palette": "#d22:3,navy:1"},
         {"id": ID, "group_by": "folder", "exclude": ["group0/family03/0043.bmp", 7], "max_distance": 0.5},
         {"id": ID, "where": {"brand": {"not": "acme"}, "sale": {"exists": False}}},
@@ -87,6 +90,11 @@ def test_bad_searches_say_why(client, body, status, message):
     assert message in response.json()["detail"]
 
 
+def test_a_broken_form_is_the_caller_s_fault(client):
+    headers = {"Content-Type": "multipart/form-data; boundary=b"}
+    assert client.post("/search", content=b"--b\r\nTrue--b--\r\n", headers=headers).status_code == 400
+
+
 def test_a_request_cannot_name_a_file(empty, tmp_path):
     path = str(save(tmp_path / "private.png", 1))
     client = client_of(empty)
@@ -106,6 +114,13 @@ def test_limits_are_refused(client, monkeypatch):
     monkeypatch.setattr(limits, "IN_FLIGHT", 0)
     assert client.post("/search", json={"id": ID}).status_code == 503
     assert client.get("/healthz").status_code == 200
+
+
+def test_any_stored_metadata_comes_back_in_hits(empty):
+    metadata = {"long": 10**30, "small": 1e-300, "text": '"\\\u2028😀', "nested": [{"a": None}]}
+    empty.add_many((id, picture(1), metadata) for id in "ab")
+    [hit] = client_of(empty).post("/search", json={"id": "a"}).json()["hits"]
+    assert {key: hit["metadata"][key] for key in metadata} == metadata
 
 
 def test_a_repeated_search_sees_every_commit(empty):

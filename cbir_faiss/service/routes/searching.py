@@ -2,11 +2,10 @@
 
 from fastapi import APIRouter, Request, Response
 from pydantic import BaseModel
-from pydantic_core import to_json
 
 from cbir_faiss.index import Index
 from cbir_faiss.matching.search import find_matches
-from cbir_faiss.service.answers import Answer, Answers, Outcome, Search
+from cbir_faiss.service.answers import Answer, Answers, Outcome, Search, to_json
 from cbir_faiss.service.bodies import read_json, read_query
 from cbir_faiss.service.lanes import Lanes
 from cbir_faiss.service.messages import (
@@ -71,4 +70,4 @@ def _result(outcome: Outcome) -> bytes:
     if isinstance(outcome, Answer):
         return outcome.json
     status, detail = status_and_detail(outcome)
-    return to_json(FailedQuery(status=status, detail=detail))
+    return to_json(FailedQuery(status=status, detail=detail).model_dump())
