@@ -456,7 +456,7 @@ class Index(IndexReader):
         from cbir_faiss.backends.postgres.publish import publish
 
         with self.store.snapshot() as snapshot:
-            return Publication(*publish(snapshot, url, thumbnails))
+            return publish(snapshot, url, thumbnails)
 
     @property
     def is_published(self) -> bool:

@@ -104,15 +104,17 @@ def _inode(file: File | Found) -> str:
     return file.stamp.rpartition(":")[0]
 
 
-def _digests(root: Path, files: Mapping[str, Found]) -> Digests:
-    def of_file(file: Found) -> bytes | None:
-        try:
-            return digest(read_file(root / file.path))
-        except ImageError:
-            return None
+def read_digest(root: Path, file: Found) -> bytes | None:
+    """Return the digest of a file, or None if it can't be read."""
+    try:
+        return digest(read_file(root / file.path))
+    except ImageError:
+        return None
 
+
+def _digests(root: Path, files: Mapping[str, Found]) -> Digests:
     ids = list(files)
     batches = (ids[start : start + 64] for start in range(0, len(ids), 64))
     with ThreadPoolExecutor(4) as threads:
-        parts = threads.map(lambda batch: {id: of_file(files[id]) for id in batch}, batches)
+        parts = threads.map(lambda batch: {id: read_digest(root, files[id]) for id in batch}, batches)
         return {id: value for part in parts for id, value in part.items()}

@@ -150,7 +150,7 @@ class Load:
         earlier = writer.get(id)
         own = metadata.merged(earlier, item.metadata).own_metadata
         if earlier.origin.digest != done.digest:
-            writer.put(self._retention.replace(earlier, entry).with_metadata(own))
+            writer.put(self._retention.edit(earlier, entry).with_metadata(own))
             report.updated += 1
         elif earlier.gaps - entry.gaps:
             origin = entry.origin if isinstance(earlier.origin, Copy) else earlier.origin

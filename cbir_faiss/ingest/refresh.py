@@ -28,7 +28,7 @@ class Refresh:
         """`rows` is the metadata that came with the build."""
         self._writer, self._survey = writer, survey
         self._report = BuildReport(skipped=list(survey.skipped), exclude=list(survey.exclude))
-        self._retention = Retention(writer, survey.found)
+        self._retention = Retention(writer, survey.digest_of)
         self._names = updates.match(rows, self._nameable_ids(), survey.prefix) if rows else {}
         self._given, self._rows = rows, {id: rows[names[0]] for id, names in self._names.items()}
 

@@ -5,9 +5,8 @@ picture, and go to any file that holds it. Metadata may belong to one file among
 back to its own id where it can, and otherwise to one new file and one existing copy at most.
 """
 
-import heapq
 import os
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
 from functools import cached_property
 
@@ -23,17 +22,17 @@ from cbir_faiss.models import Metadata
 from cbir_faiss.text import spellings
 from cbir_faiss.vectors.rows import RowFormat
 
-MOST_COPIES = 8  # of one picture, that are considered as heirs
+MOST_COPIES = 20  # of one picture, that are considered as heirs
 NO_PICTURE = b""  # the digest of metadata that waits for a file that couldn't be read
 
 
 class Retention:
     """The rules for one build. `restored` collects the ids that it gave something back to."""
 
-    def __init__(self, writer: Writer, present: Collection[str] = ()) -> None:
-        """`present` has the ids of the files that the build found. No other file may take their metadata."""
+    def __init__(self, writer: Writer, found: Callable[[str], bytes | None] = lambda id: None) -> None:
+        """`found` returns the digest of the file that the build found under an id, or None if there is none."""
         self.restored: set[str] = set()
-        self._writer, self._present = writer, present
+        self._writer, self._found = writer, found
         self._table = RetainedTable(writer.connection, writer.folder)
         self._is_empty = self._table.is_empty()
         self._edited: set[bytes] = set()
@@ -64,7 +63,7 @@ class Retention:
                 copies[content_digest].append(id)
         for retained in kept:
             ids = copies[retained.digest]
-            nearest = heapq.nlargest(MOST_COPIES, ids, key=lambda id: _shared_ending(id, retained.id))
+            nearest = sorted(ids[:MOST_COPIES], key=lambda id: -_shared_ending(id, retained.id))
             for entry in map(self._writer.get, nearest):
                 if self._inherit(entry, retained):
                     ids.remove(entry.record.id)
@@ -109,17 +108,26 @@ class Retention:
         return any(each.digest == content_digest and each.heir != source and each.metadata for each in own)
 
     def replace(self, earlier: Entry, entry: Entry) -> Entry:
-        """Return the entry of an edited image, with the id's metadata, and with any vectors for the new picture."""
+        """Return the entry of a file whose bytes have changed. It was edited, unless a vanished picture is back."""
+        id, own = entry.record.id, self._table.with_id(entry.record.id)
+        is_back = any(each.digest == _digest(entry) and each.heir != id for each in own)
+        never_had_metadata = not earlier.own_metadata and all(each.heir != id for each in own)
+        if not (is_back or never_had_metadata):
+            return self.edit(earlier, entry)
         self._keep(earlier)
-        self._edited.add(_digest(earlier))
-        entry = entry.with_metadata(earlier.own_metadata)
-        if self._is_empty:
-            return entry
+        return self.receive(entry)
+
+    def edit(self, earlier: Entry, entry: Entry) -> Entry:
+        """Return the entry of an edited image, with the id's metadata, and with any vectors for the new picture."""
+        id = entry.record.id
+        if kept := self._keep(earlier):
+            self._table.set_heir(kept, id, claimed=False)
+            self._edited.add(kept.digest)
         same = self._same_picture(entry)
         for retained in same:
-            if retained.id == entry.record.id and retained.digest == _digest(entry):  # the edit was undone
-                self._table.delete(retained.id, retained.digest)
-        return self._with_vectors(entry, same)
+            if (retained.id, retained.digest, retained.heir) == (id, _digest(entry), id):  # an edit was undone
+                self._table.delete(id, retained.digest)
+        return self._with_vectors(entry.with_metadata(earlier.own_metadata), same)
 
     def receive(self, entry: Entry) -> Entry:
         """Return the entry of a file that is new to the index, with whatever was retained for it."""
@@ -147,7 +155,12 @@ class Retention:
 
     def _own(self, entry: Entry) -> Retained | None:
         """Return what the id had for this picture. Another picture that takes a vanished one's name gets nothing."""
-        own = [retained for id in spellings(entry.record.id) for retained in self._table.with_id(id)]
+        own = [
+            each
+            for id in spellings(entry.record.id)
+            for each in self._table.with_id(id)
+            if each.metadata or each.digest == _digest(entry)
+        ]
         # The latest comes first, so a picture that was saved again prevails over its earlier versions.
         return next(
             (each for each in own if each.digest == _digest(entry) or resembles(self._format, entry, each)), None
@@ -160,7 +173,7 @@ class Retention:
         if self._writer.has(retained.id):
             # The id has another picture now. If this one is still in the index, it is a placeholder or a backup.
             return retained.digest not in self._edited and retained.digest not in self._indexed_digests
-        return retained.id not in self._present
+        return self._found(retained.id) != retained.digest
 
     @cached_property
     def _indexed_digests(self) -> set[bytes]:
@@ -168,7 +181,7 @@ class Retention:
 
     def _latest(self, retained: Retained) -> Metadata:
         """Return the metadata, as the user left it under any id that the picture has since had and lost."""
-        if not retained.heir or retained.heir in self._present:
+        if not retained.heir or self._found(retained.heir) == retained.digest:
             return retained.metadata
         for later in self._table.with_id(retained.heir):
             if later.digest == retained.digest and later.number > retained.number:

@@ -4,13 +4,12 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 
-from cbir_faiss.backends.folder.entry import File, digest
+from cbir_faiss.backends.folder.entry import File
 from cbir_faiss.backends.folder.writer import Writer
-from cbir_faiss.errors import ImageError, InputError, quoted
+from cbir_faiss.errors import InputError, quoted
 from cbir_faiss.images.names import extension, is_image_name
-from cbir_faiss.images.sources import read_file
-from cbir_faiss.images.walk import Exclusions, Found, Listing
-from cbir_faiss.ingest.changes import compare, respellings
+from cbir_faiss.images.walk import Exclusions, Listing
+from cbir_faiss.ingest.changes import compare, read_digest, respellings
 from cbir_faiss.ingest.ids import files_by_id, path_id
 from cbir_faiss.ingest.report import Skipped
 from cbir_faiss.text import composed
@@ -64,6 +63,10 @@ class Survey:
                 "Use --prefix NAME to add it as another folder, or --force to replace them."
             )
 
+    def digest_of(self, id: str) -> bytes | None:
+        """Return the digest of the file that was found under an id, or None if there is none that can be read."""
+        return read_digest(self.root, self.found[id]) if id in self.found else None
+
     def _set_aside_taken_ids(self) -> None:
         """Take out of `found` the files whose ids belong to images from elsewhere."""
         if not self.owners:
@@ -74,18 +77,12 @@ class Survey:
             if (owner := self.owners[other]) is not None:
                 self.taken.add(other)
                 reason = f"its id {quoted(id)} is taken by the folder with the prefix {quoted(owner)}"
-            elif self._holds_added_image(file, other):
+            elif (added := self._writer.get(other).origin.digest) and added == read_digest(self.root, file):
                 self.added_as_they_are += 1
                 continue
             else:
                 reason = f"its id {quoted(id)} is taken by an image that was added. Remove that one to index this file"
             self.skipped.append(Skipped(path_id("", file.path), reason))
-
-    def _holds_added_image(self, file: Found, id: str) -> bool:
-        try:
-            return digest(read_file(self.root / file.path)) == self._writer.get(id).origin.digest
-        except ImageError:
-            return False
 
     def _within_sight(self, listing: Listing) -> dict[str, File]:
         """Leave out the entries that must stay as they are: those that can't be looked at or read just now."""

@@ -122,6 +122,31 @@ def test_another_picture_under_a_vanished_name_gets_nothing(home):
     assert (home.given("nas/a.png"), home.given("found.png")) == (NOTHING, A)
 
 
+def test_files_that_were_renumbered_while_away_keep_their_own(home):
+    home.move("main/nas", "away")
+    home.build()
+    home.move("away/a.png", "away/c.png")
+    home.move("away/b.png", "away/0.png")
+    save(home.root / "away/b.png", 50)
+    home.move("away", "main/nas")
+    home.build()
+    assert [home.given(f"nas/{name}.png")[0] for name in "0bc"] == [{"sku": "b"}, {}, {"sku": "a"}]
+
+
+@pytest.mark.parametrize("interim", [{}, {"sku": "interim"}])
+def test_a_vanished_picture_may_return_over_the_one_that_took_its_name(home, interim):
+    home.move("main/nas/a.png", "a.png")
+    home.build()
+    save(home.root / "main/nas/a.png", 50)
+    home.build(metadata={"nas/a.png": interim})
+    home.move("a.png", "main/nas/a.png")
+    home.build()
+    assert home.given("nas/a.png") == A
+    save(home.root / "main/nas/a.png", 50)
+    home.build()
+    assert home.given("nas/a.png")[0] == (interim or A[0])  # with nothing of its own, it counts as an edit
+
+
 def test_a_picture_that_was_saved_again_while_away_keeps_its_metadata(home):
     home.move("main/nas/a.png", "a.png")
     home.build()
