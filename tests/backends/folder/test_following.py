@@ -12,36 +12,7 @@ import pytest
 from cbir_faiss import Index, IndexBusyError, StorageError
 from cbir_faiss.backends.folder import following, sweeping
 from tests.backends.folder.support import contents, in_child, make, put, seeds_at, small_picture
-
-
-def rebuild(path, new):
-    shutil.rmtree(path.resolve())
-    shutil.copytree(new, path.resolve())
-
-
-def move(path, new):
-    place = path.resolve()
-    place.rename(place.with_name("moved"))
-    new.rename(place)
-
-
-def repoint(path, new):
-    path.with_name("next").symlink_to(new)
-    path.with_name("next").replace(path)
-
-
-def overwrite(path, new):
-    shutil.copytree(new, path, dirs_exist_ok=True)
-
-
-def rename_each_file(path, new):
-    for file in list(new.iterdir()):
-        file.replace(path / file.name)
-
-
-def overwrite_without_logs(path, new):
-    shutil.copytree(new, path, dirs_exist_ok=True, ignore=shutil.ignore_patterns("*-wal", "*-shm"))
-
+from tests.backends.folder.swaps import move, overwrite, overwrite_without_logs, rebuild, rename_each_file, repoint
 
 swaps = pytest.mark.parametrize("swap", [rebuild, move, repoint, overwrite, rename_each_file, overwrite_without_logs])
 
