@@ -13,6 +13,7 @@ from cbir_faiss.backends.folder.verify import Verification, verify
 from cbir_faiss.backends.interface import Backend
 from cbir_faiss.backends.publication import Publication
 from cbir_faiss.errors import InputError, StorageError, import_extra
+from cbir_faiss.finder import IndexFinder
 from cbir_faiss.images.sources import ImageSource
 from cbir_faiss.ingest.arguments import (
     TIMEOUT,
@@ -27,7 +28,7 @@ from cbir_faiss.ingest.report import BuildReport, Skipped
 from cbir_faiss.models import Id, Metadata, OnProgress, Preset, Ranking, Stage, as_id, check_name, parse
 from cbir_faiss.ranking.plan import make_plan
 from cbir_faiss.ranking.presets import BUILT_IN_PRESETS
-from cbir_faiss.reader import IndexReader, Location, as_list
+from cbir_faiss.reader import Location, as_list
 from cbir_faiss.vectors.arrays import Features
 
 
@@ -36,7 +37,7 @@ def is_database(location: Location) -> bool:
     return isinstance(location, str) and "://" in location
 
 
-class Index(IndexReader):
+class Index(IndexFinder):
     """A searchable collection of images. Get one from `open`, `create`, `build` or `from_manifest`.
 
     Threads can share one, and each call sees the latest commit. A method that changes the index is all or nothing,

@@ -12,8 +12,8 @@ from cbir_faiss.errors import CbirError, InputError
 from cbir_faiss.export import ExportManifest, export, read_matrix
 from cbir_faiss.images.sources import ImageSource
 from cbir_faiss.info import Info, describe_index
-from cbir_faiss.models import MAX_COUNT, Filter, Id, Metadata, OnProgress, Query, Ranking, Where, as_id, parse
-from cbir_faiss.options import QueryOptions, RankingOptions
+from cbir_faiss.models import MAX_COUNT, Filter, Id, Metadata, OnProgress, Query, Where, as_id, parse
+from cbir_faiss.options import QueryOptions
 from cbir_faiss.querying import Example, answer, answer_all, resolve
 from cbir_faiss.ranking.results import Hits
 from cbir_faiss.vectors.arrays import Floats, batches
@@ -153,13 +153,6 @@ class IndexReader:
         from cbir_faiss.reports.notebook import hits_html
 
         return hits_html(hits, self.thumbnail, hits.notes)
-
-    def duplicates(self, threshold: float | None = None, **ranking: Unpack[RankingOptions]) -> list[list[str]]:
-        """Return groups of near-identical images, by the `copies` preset unless `ranking` says otherwise."""
-        from cbir_faiss.matching.duplicates import find_duplicates
-
-        with self._backend.snapshot() as snapshot:
-            return find_duplicates(snapshot, parse(Ranking, ranking), threshold)
 
     # Looking inside
 

@@ -5,7 +5,7 @@ from pkgutil import resolve_name
 from typing import TypeAlias
 
 from cbir_faiss.ann.interface import AnnIndex
-from cbir_faiss.descriptors.presets import WEIGHTS
+from cbir_faiss.descriptors.presets import WEIGHTS, built_in_weights
 from cbir_faiss.vectors.metrics.column import Column
 from cbir_faiss.vectors.metrics.intersection import Intersection
 from cbir_faiss.vectors.rows import RowFormat
@@ -29,7 +29,8 @@ def choose_groups(row_format: RowFormat, total: int) -> list[Group]:
     reduced = [column for column in columns if column.index_kind == "fast-scan"]
     wanted: list[Container[str]] = [row_format.columns]
     if total >= LARGE:
-        wanted += [*WEIGHTS.values(), KDEH, *([each.name] for each in reduced if not isinstance(each, Intersection))]
+        presets = built_in_weights({name: spec.type for name, spec in row_format.specs.items()})
+        wanted += [*presets.values(), KDEH, *([each.name] for each in reduced if not isinstance(each, Intersection))]
     elif total >= MEDIUM:
         wanted += [WEIGHTS["similar"]]
     groups = [tuple(column.name for column in reduced if column.name in names) for names in wanted]

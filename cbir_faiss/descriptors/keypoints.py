@@ -80,6 +80,8 @@ def orientations(square: NDArray[Any]) -> Iterator[NDArray[Any]]:
 class Keypoints(Descriptor):
     """Local features, for `match`. The vector is `LocalFeatures` packed into whole numbers, and has no distance."""
 
+    summary = "Local features, by which match finds a picture however it was edited."
+
     working_size: int = Field(384, ge=128, le=1024, description="The picture's long side, in pixels.")
     points: int = Field(448, ge=64, le=4096, description="The most keypoints to keep of a picture.")
 

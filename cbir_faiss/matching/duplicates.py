@@ -1,82 +1,55 @@
-"""Groups of near-identical images, in about n log n time."""
+"""`duplicates`: verified copies within an index or in a folder beside it, or look-alikes by a ranking."""
 
-from collections import defaultdict
-from collections.abc import Callable, Iterator
+from pathlib import Path
 
-import faiss
-import numpy as np
+from pydantic import Field
 
-from cbir_faiss.ann.projection import training_sample
 from cbir_faiss.backends.interface import Snapshot
 from cbir_faiss.errors import InputError
-from cbir_faiss.models import Ranking
-from cbir_faiss.ranking.plan import make_plan
-from cbir_faiss.ranking.weighting import Weighting
-from cbir_faiss.vectors.arrays import Floats, Slots, batches
+from cbir_faiss.matching.files import indexed_files, one_name_each, outside_files
+from cbir_faiss.matching.report import Duplicates
+from cbir_faiss.models import Filter, OnProgress, Ranking, Text, Weights
 
-THRESHOLD = 0.06  # by the copies preset; from here, different pictures on one plain backdrop start to pair
-DIMENSIONS = 32
-NEIGHBORS = 8
-BATCH = 4096
+THRESHOLD = 0.06  # by the copies preset. From here, different pictures on one plain backdrop start to pair.
+NOT_VERIFIED = "These look alike, but are not verified copies: look at them before you delete any."
 
 
-def find_duplicates(snapshot: Snapshot, ranking: Ranking, threshold: float | None) -> list[list[str]]:
-    """Return groups of ids, the largest picture first. All of a group lie within `threshold` of one member."""
-    limit = THRESHOLD if threshold is None else threshold
-    if not limit >= 0:
-        raise InputError(f"the threshold is a distance of 0 or more, not {limit}.")
-    if ranking.preset is None and ranking.weights is None:
-        ranking = ranking.model_copy(update={"preset": "copies"})
-    weighting = make_plan(snapshot, ranking).weighting
-    slots = snapshot.select(ranking.where, weighting.names).slots
-    if len(slots) < 2:
-        return []
+class DuplicatesQuery(Filter):
+    """What to compare. With a threshold, a preset or weights, the groups are look-alikes."""
 
-    def within(center: int, others: Slots) -> list[int]:
-        [row] = snapshot.read(np.array([center]))
-        close: list[int] = others[weighting.mean(weighting.measure(snapshot, row, others)) <= limit].tolist()
-        return close
-
-    links: dict[int, set[int]] = defaultdict(set)
-    for slot, near in _candidates(_points(snapshot, weighting, slots), slots):
-        for other in set(within(slot, near)) - {slot}:
-            links[slot].add(other)
-            links[other].add(slot)
-    groups = (snapshot.records(np.array(group)) for group in _gather(links, within))
-    ordered = (sorted(records, key=lambda record: (-record.width * record.height, record.id)) for records in groups)
-    return sorted(([record.id for record in records] for records in ordered), key=min)
+    folder: Path | None = Field(None, description="Compare this folder's files with the index.")
+    threshold: float | None = Field(None, ge=0, description="The largest distance between look-alikes.")
+    preset: Text | None = Field(None, description="The ranking for look-alikes. The default is `copies`.")
+    weights: Weights | None = Field(None, description="Replaces the preset's weights.")
 
 
-def _points(snapshot: Snapshot, weighting: Weighting, slots: Slots) -> Floats:
-    sample = weighting.points(snapshot.read(training_sample(slots)))
-    mean = sample.mean(axis=0)
-    _, axes = np.linalg.eigh((sample - mean).T @ (sample - mean))
-    basis = axes[:, -DIMENSIONS:]
-    return np.concatenate([(weighting.points(snapshot.read(some)) - mean) @ basis for some in batches(slots, BATCH)])
+def find_duplicates(snapshot: Snapshot, query: DuplicatesQuery, progress: OnProgress | None = None) -> Duplicates:
+    """Return the groups that `query` asks for. Raises InputError if its options clash or don't suit the index."""
+    progress = progress or (lambda done, total: None)
+    if query.threshold is None and query.preset is None and query.weights is None:
+        return _verified(snapshot, query, progress)
+    if query.folder is not None:
+        raise InputError("a folder is compared by its pixels, so it takes no threshold, preset or weights.")
+    from cbir_faiss.matching.look_alikes import look_alikes  # it imports FAISS
+
+    preset = "copies" if query.preset is None and query.weights is None else query.preset
+    ranking = Ranking.model_validate({"preset": preset, "weights": query.weights, "where": query.where})
+    groups = look_alikes(snapshot, ranking, THRESHOLD if query.threshold is None else query.threshold, progress)
+    return Duplicates(groups, verified=False, notes=[NOT_VERIFIED])
 
 
-def _candidates(points: Floats, slots: Slots) -> Iterator[tuple[int, Slots]]:
-    """Yield each slot with a few that may be its copies."""
-    # Identical images share a point, or a crowd of them would hide every other neighbor.
-    points, first, same = np.unique(points, axis=0, return_index=True, return_inverse=True)
-    for position in (first[same] != np.arange(len(slots))).nonzero()[0]:
-        yield int(slots[position]), slots[first[same[position : position + 1]]]
-    graph = faiss.IndexHNSWFlat(points.shape[1], 16)
-    graph.hnsw.efSearch = 32
-    graph.add(points)
-    for position, near in zip(first, graph.search(points, NEIGHBORS + 1)[1], strict=True):
-        yield int(slots[position]), slots[first[near[near >= 0]]]
+def _verified(snapshot: Snapshot, query: DuplicatesQuery, progress: OnProgress) -> Duplicates:
+    from cbir_faiss.matching.copies import Copies  # it imports OpenCV and FAISS
 
-
-def _gather(links: dict[int, set[int]], within: Callable[[int, Slots], list[int]]) -> Iterator[list[int]]:
-    """Grow a group around each well-linked image. Following links alone would chain unlike images together."""
-    taken: set[int] = set()
-    for center in sorted(links, key=lambda slot: (-len(links[slot]), slot)):
-        group, newest = [], [] if center in taken else [center]
-        while newest:
-            group += newest
-            taken.update(newest)
-            reached = set().union(*(links[slot] for slot in newest)) - taken
-            newest = within(center, np.array(sorted(reached), np.int64))
-        if len(group) > 1:
-            yield group
+    left_out: dict[str, str] = {}
+    selection = snapshot.select(query.where)
+    outside = [] if query.folder is None else outside_files(query.folder, left_out)
+    files = one_name_each([*indexed_files(snapshot, selection.slots), *outside], left_out)
+    copies = Copies(files, left_out, progress)
+    groups = copies.within() if query.folder is None else copies.of_indexed()
+    grouped = {member.id for group in groups for member in group if member.outside}
+    new = [file.id for file in outside if file.id not in grouped and file.id not in left_out]
+    notes = list(selection.notes)
+    if any(member.path is None for group in groups for member in group):
+        notes.append("Images that have no file were compared by the index's small copies, which can hide fine print.")
+    return Duplicates(groups, True, dict(sorted(left_out.items())), None if query.folder is None else new, notes)

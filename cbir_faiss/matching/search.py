@@ -11,7 +11,7 @@ from pydantic import Field
 from cbir_faiss.backends.interface import Selection, Snapshot, Source
 from cbir_faiss.descriptors.keypoints import LocalFeatures
 from cbir_faiss.errors import InputError
-from cbir_faiss.models import Count, Metadata, Model, Text, Where
+from cbir_faiss.models import Count, Filter, IdText, Metadata
 from cbir_faiss.vectors.arrays import Rows, Slots, batches
 from cbir_faiss.vectors.metrics.column import Column
 
@@ -25,12 +25,11 @@ PATIENCE = 8  # candidates that may fail in a row before the rest are given up
 SCAN_ROWS = 128
 
 
-class MatchQuery(Model):
+class MatchQuery(Filter):
     """What to match, besides an example image."""
 
-    id: Text | None = Field(None, description="Match this stored image, and leave it out.")
+    id: IdText | None = Field(None, description="Match this stored image, and leave it out.")
     k: Count = Field(20, description="The most matches to return.")
-    where: Where | None = Field(None, max_length=64, description="Conditions that all matches must meet.")
 
 
 @dataclass(frozen=True)

@@ -45,14 +45,6 @@ def contact_sheet(index: Index, sections: Sequence[Section]) -> bytes:
     return render("hits.html", searches=searches, thumbnail=cache(partial(stored_picture, index.thumbnail)))
 
 
-def duplicates_page(index: Index, groups: Sequence[Sequence[str]]) -> bytes:
-    return render(
-        "duplicates.html",
-        thumbnail=partial(stored_picture, index.thumbnail),
-        groups=[[(id, index.metadata(id)) for id in group] for group in groups],
-    )
-
-
 def evaluation_page(rankings: "Mapping[str, Evaluation]") -> bytes:
     """Return a page that compares rankings, by their titles: a table of scores, and precision-recall curves.
 

@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from cbir_faiss import CbirError
-from cbir_faiss_cli import analysis, backup, building, bulk, searching, sharing
+from cbir_faiss_cli import analysis, backup, building, bulk, matching, searching, sharing
 from cbir_faiss_cli.output import say, show
 
 app = typer.Typer(
@@ -24,6 +24,8 @@ for command in (
     building.build,
     building.add,
     searching.query,
+    matching.match,
+    matching.duplicates,
     bulk.neighbors,
     building.info,
     building.verify,
@@ -32,7 +34,6 @@ for command in (
     building.remove,
     building.purge,
     building.add_vectors,
-    searching.duplicates,
     analysis.eval,
     analysis.select_features,
     analysis.inspect,

@@ -185,37 +185,6 @@ def _show_hits(title: str, hits: Hits, offset: int = 0, learned: bool = False) -
     show()
 
 
-def duplicates(
-    location: options.Location,
-    threshold: Annotated[float | None, Option(metavar="D", help="The largest distance between copies.")] = None,
-    preset: Annotated[str | None, Option(metavar="NAME", help="Compare by this preset, not by copies.")] = None,
-    weights: options.Weights = None,
-    where: options.Where = None,
-    as_json: options.AsJson = False,
-    html: options.Html = None,
-) -> None:
-    """Group near-identical images, the largest first. Nothing is ever deleted.
-
-    Example: cbir-faiss duplicates photos.cbir --html duplicates.html
-    """
-    with Index.open(location) as index:
-        groups = index.duplicates(threshold, **options.ranking(preset, weights, where=where))
-        if as_json:
-            show_json({"groups": groups})
-        elif groups:
-            sizes = {id: "{width} × {height}".format_map(index.metadata(id)) for group in groups for id in group}
-            show_table(
-                ["group", "size", "id"], ([n, sizes[id], id] for n, group in enumerate(groups, 1) for id in group)
-            )
-        else:
-            show("No duplicates.")
-        if html:
-            from cbir_faiss.reports.pages import duplicates_page
-
-            html.write_bytes(duplicates_page(index, groups))
-            say(f"Wrote {html}")
-
-
 def demo(
     output: Annotated[Path, Option("--output", "-o", metavar="FOLDER", help="Where it all goes.")] = Path("cbir-demo"),
 ) -> None:

@@ -1,11 +1,10 @@
-"""Presets, palettes, boxes, duplicates and export."""
+"""Presets, palettes, boxes and export."""
 
 import json
 
 import faiss
 import numpy as np
 import pytest
-from PIL import Image
 
 from cbir_faiss import Index, InputError, rescaled_query
 from tests.support import encoded, ids_of, picture
@@ -51,26 +50,6 @@ def test_a_box_searches_for_that_part_alone(library):
     collage = np.hstack([picture(1, 1), picture(2, 2)])
     [hit] = library.search(encoded(collage), box=(96, 0, 96, 64), k=1)
     assert (hit.id, hit.distance) == ("group0/family02/0002.bmp", 0)
-
-
-def test_duplicates_groups_copies_and_nothing_else(tmp_path, on_backend):
-    originals = {str(number): picture(number, size=(192, 128)) for number in range(30)}
-    copies = {
-        "0 again": originals["0"],
-        "0 turned": np.rot90(originals["0"]),
-        "1 small": Image.fromarray(originals["1"]).resize((120, 80)),
-    }
-    index = Index.create(tmp_path / "index")
-    index.add_many(copies | originals)
-    assert on_backend(index).duplicates() == [["0", "0 again", "0 turned"], ["1", "1 small"]]
-    assert len(index) == 33
-
-
-def test_duplicates_does_not_chain_unlike_images(empty):
-    empty.add_many((f"{step:02}", picture(0, size=(8, 8))) for step in range(30))
-    empty.add_vectors("line", np.arange(30.0)[:, None], metric="euclidean")
-    groups = empty.duplicates(1.5, weights={"line": 1})
-    assert groups and max(int(group[-1]) - int(group[0]) for group in groups) <= 2
 
 
 def test_an_exported_file_gives_the_same_order_with_faiss_alone(library, queries, tmp_path):
