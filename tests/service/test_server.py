@@ -82,14 +82,14 @@ def test_any_address_but_loopback_needs_a_token_to_start(empty, monkeypatch):
 
 
 @pytest.mark.parametrize("workers", ["1", "2"])
-def test_a_model_that_cannot_load_stops_the_service_with_one_line(empty, tmp_path, workers):
+def test_a_model_that_cannot_load_stops_the_service_with_one_line(empty, workers):
     with empty.store.writing() as writer:
-        model = Spec(type="embedding", size=8, metric="cosine", options={"model": str(tmp_path / "gone")})
+        model = Spec(type="embedding", size=8, metric="cosine", options={"unheard_of": 1})
         writer.set_specs(writer.row_format.specs | {"embedding": model})
     command = [sys.executable, "-m", "cbir_faiss_cli", "serve", empty.store.folder, "--port", "0", "--workers", workers]
     result = subprocess.run(command, capture_output=True, text=True, timeout=60)
     assert result.returncode == 1
-    assert result.stderr.splitlines()[-1].startswith("Error: ")
+    assert result.stderr.splitlines()[-1].startswith("Error: unheard_of")
     assert "Traceback" not in result.stderr
     assert "startup complete" not in result.stderr
 
