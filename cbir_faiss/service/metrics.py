@@ -10,6 +10,8 @@ SECONDS = (0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1, 5)
 
 
 class Metrics:
+    """One worker's metrics. Several workers write theirs to files in a shared folder, and each can sum them."""
+
     def __init__(self) -> None:
         self._registry = registry = CollectorRegistry()
         self._requests = Counter("cbir_requests", "Requests answered.", ["route", "status"], registry=registry)
@@ -17,14 +19,16 @@ class Metrics:
             "cbir_request_seconds", "Time to answer.", ["route"], buckets=SECONDS, registry=registry
         )
         self._images = Gauge("cbir_images", "Images in the index.", multiprocess_mode="mostrecent", registry=registry)
-        # Looking a label up takes longer than counting.
+        # Cached, as finding the series for some labels takes longer than counting in it.
         self._counter, self._histogram = cache(self._requests.labels), cache(self._seconds.labels)
 
     def record(self, route: str, status: int, seconds: float) -> None:
+        """Count an answered request."""
         self._counter(route, status).inc()
         self._histogram(route).observe(seconds)
 
     def render(self, images: int) -> bytes:
+        """Return all workers' metrics in Prometheus's text format."""
         self._images.set(images)
         registry = self._registry
         if SHARED_FOLDER in os.environ:
