@@ -115,7 +115,7 @@ def checkpoint(connection: sqlite3.Connection, folder: Path) -> None:
     An idle index then has an empty log, which could otherwise be replayed onto a catalog that is restored beside it.
     """
     with may_checkpoint(folder) as allowed:
-        if allowed and _has_log_content(folder):
+        if allowed and has_log_content(folder):
             connection.execute(f"PRAGMA busy_timeout = {CHECKPOINT_MILLISECONDS}")
             try:
                 connection.execute("PRAGMA wal_checkpoint(TRUNCATE)")
@@ -123,20 +123,21 @@ def checkpoint(connection: sqlite3.Connection, folder: Path) -> None:
                 connection.execute(f"PRAGMA busy_timeout = {BUSY_MILLISECONDS}")
 
 
-def _has_log_content(folder: Path) -> bool:
+def has_log_content(folder: Path) -> bool:
+    """Tell whether the log holds anything since the last checkpoint."""
     with suppress(FileNotFoundError):
         return (folder / WAL).stat().st_size > 0
     return False
 
 
 def _lacks_logs(folder: Path) -> bool:
-    return not all((folder / name).exists() for name in LOGS) and not _has_log_content(folder)
+    return not all((folder / name).exists() for name in LOGS) and not has_log_content(folder)
 
 
 def _delete_foreign_logs(folder: Path) -> None:
     """Delete empty logs that a read-only user of another program left, as nobody else could write through them."""
     logs = [folder / name for name in LOGS]
-    if any(log.exists() and not os.access(log, os.W_OK) for log in logs) and not _has_log_content(folder):
+    if any(log.exists() and not os.access(log, os.W_OK) for log in logs) and not has_log_content(folder):
         for log in logs:
             log.unlink(missing_ok=True)
 

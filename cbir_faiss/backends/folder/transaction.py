@@ -14,6 +14,7 @@ import numpy as np
 
 from cbir_faiss.backends.folder import catalog, schema
 from cbir_faiss.backends.folder.catalog import CATALOG, DISK_ERRORS
+from cbir_faiss.backends.folder.connections import has_log_content
 from cbir_faiss.backends.folder.entry import checksum
 from cbir_faiss.backends.folder.files import copy_access, sync, sync_folder
 from cbir_faiss.backends.folder.header import FolderHeader
@@ -37,6 +38,8 @@ class Transaction:
         self._access, self.folder, self.connection = access, access.folder, access.connection
         self.connection.execute("BEGIN IMMEDIATE")
         self.header = catalog.read_header(self.connection, self.folder)
+        if has_log_content(self.folder):
+            self._overwrite_unseen_commit()
         schema.migrate(self.connection)
         self.row_format = RowFormat(self.header.specs)
         self.numbering = read_numbering(self.connection, self.header, self.folder)
@@ -45,6 +48,17 @@ class Transaction:
         """Whether a commit failed at its sync. It may then still be found in the log after a crash."""
         self._rows = self._open_rows(self.header)
         self._new_file = not self.header.slots
+
+    def _overwrite_unseen_commit(self) -> None:
+        """Commit nothing new, over whatever a killed writer left at the end of the log.
+
+        Its commit may be complete there and yet unseen, until SQLite next reads the log afresh. By then we would have
+        cut off or overwritten the rows that it needs.
+        """
+        self._access.check_current()
+        self.connection.execute(f"PRAGMA user_version = {schema.format_of(self.connection)}")
+        self.connection.execute("COMMIT")
+        self.connection.execute("BEGIN IMMEDIATE")
 
     def _state(self) -> tuple[str, int]:
         return self.header.model_dump_json(), self.connection.total_changes

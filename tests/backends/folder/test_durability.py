@@ -50,7 +50,10 @@ def test_a_change_that_returned_survives_a_kill(tmp_path, monkeypatch):
                 time.sleep(chance.uniform(0, 0.1))
                 len(watcher)
             step += len(finished.read())
+        assert sorted(watcher.ids()) in (sorted(state_after(step)), sorted(state_after(step + 1)))
         with Index.open(path) as index:
+            with index.store.transaction():  # the next writer settles a commit that was cut short
+                pass
             found = contents(chance.choice([index, watcher]))
         assert found in (state_after(step), state_after(step + 1))  # the change under way is whole or absent
         step += found != state_after(step)
@@ -60,6 +63,22 @@ def test_a_change_that_returned_survives_a_kill(tmp_path, monkeypatch):
         header = snapshot.cache.header
     kept = {file.name[:16] for file in path.iterdir() if file.suffix in (".rows", ".faiss")}
     assert kept == {header.generation, header.ann.name}
+
+
+def test_a_commit_that_a_killed_writer_never_announced_does_not_return_without_its_rows(tmp_path):
+    """SQLite syncs a commit to its log, and then notes it in shared memory. This undoes the second step."""
+    index, shared_memory = make(tmp_path, 1), tmp_path / "catalog.sqlite-shm"
+    with index.snapshot():  # which keeps the log from being emptied or read afresh
+        put(index, 2)
+        with index.store.transaction() as writer:
+            entry, before = writer.get("2"), shared_memory.read_bytes()
+            writer.put(entry._replace(record=entry.record._replace(id="3")))
+        with shared_memory.open("r+b") as file:
+            file.write(before)
+        with index.store.transaction() as writer:  # which cuts off the third row
+            assert not writer.has("3")
+    index.close()
+    assert seeds_at(tmp_path) == [1, 2]
 
 
 def test_a_killed_build_resumes_and_leaves_no_workers(library, tmp_path):
