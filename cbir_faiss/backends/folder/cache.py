@@ -1,16 +1,15 @@
 """What all snapshots of one commit share: its header, its mapped files, and what was fetched so far."""
 
 import sqlite3
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from cbir_faiss.backends.folder import catalog
 from cbir_faiss.backends.folder.ann_files import AnnFiles
-from cbir_faiss.backends.folder.files import Stamp
 from cbir_faiss.backends.folder.mapped_rows import MappedRows
 from cbir_faiss.backends.folder.numbering import read_numbering
+from cbir_faiss.backends.folder.readers import Origin
 from cbir_faiss.backends.folder.selection import FolderSelection
 from cbir_faiss.cache import Cache
 from cbir_faiss.vectors.arrays import Mask, Rows
@@ -21,9 +20,9 @@ class SnapshotCache:
     """It takes over from the `earlier` cache whatever has not changed, so that following a writer is cheap."""
 
     def __init__(
-        self, origin: tuple[Path, Stamp], connection: sqlite3.Connection, commit: str, earlier: "SnapshotCache | None"
+        self, origin: Origin, connection: sqlite3.Connection, commit: str, earlier: "SnapshotCache | None"
     ) -> None:
-        self.origin, self.folder, self.commit = origin, origin[0], commit
+        self.origin, self.folder, self.commit = origin, origin.folder, commit
         self.header = header = catalog.read_header(connection, self.folder)
         if earlier and (earlier.origin != origin or earlier.header.generation != header.generation):
             earlier = None

@@ -89,15 +89,19 @@ def damaged(folder: Path, cause: str) -> DamagedIndexError:
     return DamagedIndexError(f"the index at {folder} is damaged: {cause}. Restore it from a copy, or build a new one.")
 
 
+def error_code(error: BaseException) -> int | None:
+    """Return SQLite's primary code for one of its errors. Text that isn't UTF-8 has none, and counts as corrupt."""
+    return (
+        getattr(error, "sqlite_errorcode", sqlite3.SQLITE_CORRUPT) & 0xFF if isinstance(error, sqlite3.Error) else None
+    )
+
+
 def translate(error: BaseException, folder: Path) -> CbirError:
     """Return our own error for a failure of SQLite or the disk."""
-    if isinstance(error, sqlite3.Error):
-        # Python's own errors, such as for text that isn't UTF-8, have no code.
-        code = getattr(error, "sqlite_errorcode", sqlite3.SQLITE_CORRUPT) & 0xFF
-        if code == sqlite3.SQLITE_BUSY:
-            return IndexBusyError(f"another program holds the catalog of {folder}. Try again.")
-        if code in _DAMAGE_CODES:
-            return damaged(folder, " ".join(str(error).split())[:200])
+    if error_code(error) == sqlite3.SQLITE_BUSY:
+        return IndexBusyError(f"another program holds the catalog of {folder}. Try again.")
+    if error_code(error) in _DAMAGE_CODES:
+        return damaged(folder, " ".join(str(error).split())[:200])
     cause = getattr(error, "strerror", None) or error
     return StorageError(f"can't use the index at {folder}: {cause}. Its last commit is intact.")
 

@@ -8,13 +8,13 @@ from cbir_faiss.backends.folder import catalog, connections
 from cbir_faiss.backends.folder.catalog import CATALOG, JOURNAL, LOGS
 from cbir_faiss.backends.folder.files import sync_folder
 from cbir_faiss.backends.folder.header import FolderHeader
-from cbir_faiss.backends.folder.lock import MAINTENANCE_LOCK, WRITER_LOCK, write_lock
+from cbir_faiss.backends.folder.lock import LOCKS, write_lock
 from cbir_faiss.backends.folder.sweeping import OWN_FILE
 from cbir_faiss.errors import StorageError
 from cbir_faiss.vectors.spec import Spec
 
 # What a creation that was cut short may have left. Release 0.2 also wrote writer.txt.
-LEFTOVERS = {WRITER_LOCK, MAINTENANCE_LOCK, CATALOG, JOURNAL, *LOGS, "writer.txt", ".DS_Store"}
+LEFTOVERS = {CATALOG, JOURNAL, *LOGS, *LOCKS, "writer.txt", ".DS_Store"}
 
 
 def has_catalog(folder: Path) -> bool:

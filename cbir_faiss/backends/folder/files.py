@@ -58,11 +58,11 @@ def _sync(handle: int) -> None:
 def copy_access(source: Path, target: Path) -> None:
     """Give `target` the permissions, group and owner of `source`, as far as this user may."""
     with suppress(OSError):
-        wanted, found = source.stat(), target.stat()
-        if wanted.st_mode != found.st_mode:
+        wanted, found = source.stat(), target.lstat()
+        if stat.S_ISREG(found.st_mode) and wanted.st_mode != found.st_mode:
             target.chmod(stat.S_IMODE(wanted.st_mode))
         if sys.platform != "win32" and (wanted.st_uid, wanted.st_gid) != (found.st_uid, found.st_gid):
-            os.chown(target, wanted.st_uid if os.geteuid() == 0 else -1, wanted.st_gid)
+            os.chown(target, wanted.st_uid if os.geteuid() == 0 else -1, wanted.st_gid, follow_symlinks=False)
 
 
 def write_whole(path: Path, chunks: Iterable[bytes | memoryview], like: Path | None = None) -> None:

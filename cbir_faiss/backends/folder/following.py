@@ -3,6 +3,7 @@
 import sqlite3
 import threading
 import time
+from contextlib import suppress
 from pathlib import Path
 from types import TracebackType
 
@@ -11,20 +12,34 @@ from cbir_faiss.backends.folder.cache import SnapshotCache
 from cbir_faiss.backends.folder.catalog import CATALOG, DISK_ERRORS
 from cbir_faiss.backends.folder.connections import Connection
 from cbir_faiss.backends.folder.creation import has_catalog, no_index
-from cbir_faiss.backends.folder.files import identity, stamp_of
+from cbir_faiss.backends.folder.files import Stamp, identity, stamp_of
 from cbir_faiss.backends.folder.readers import Readers, readers_of
 from cbir_faiss.backends.folder.snapshot import FolderSnapshot
 from cbir_faiss.errors import CbirError, DamagedIndexError, IndexBusyError, StorageError
 
-GRACE_SECONDS = 0.5  # for the moment between the two renames of a swap, or while a writer rebuilds the logs
+SWAP_SECONDS = 0.5  # how long the path may lead nowhere, between the two renames of a swap
+RECOVERY_SECONDS = 5.0  # how long a read-only user waits for a writer that is rebuilding SQLite's log index
 RETRY_SECONDS = 0.002
+
+
+class _Attempts:
+    """What one call has seen of the index. A failure is damage only if it repeats on the same commit."""
+
+    stamp: Stamp = ()
+    commit = ""
+    failed_on: tuple[Stamp, str] | None = None
+
+    @property
+    def is_repeat(self) -> bool:
+        return self.failed_on == (self.stamp, self.commit)
 
 
 class Follower:
     """Begins read transactions on the index at `path`. One stat of the catalog tells whether it is still the same."""
 
     def __init__(self, path: Path, shown: str) -> None:
-        self.path, self._shown, self._catalog = path, shown, str(path / CATALOG)
+        """`shown` is the path as the caller wrote it, for messages."""
+        self._path, self._shown, self._catalog = path, shown, str(path / CATALOG)
         self._readers: Readers | None = None
         self._cache: SnapshotCache | None = None
         self._loading = threading.Lock()
@@ -32,93 +47,97 @@ class Follower:
         self._closed = False
 
     def close(self) -> None:
+        """Let go of the index's files. Snapshots that are open keep theirs until they end."""
         readers, self._closed, self._readers, self._cache = self._readers, True, None, None
         if readers:
             readers.retire()
 
     def check_open(self) -> None:
+        """Raise StorageError after `close`."""
         if self._closed:
-            raise StorageError(f"the index at {self.path} has been closed.")
+            raise StorageError(f"the index at {self._path} has been closed.")
 
     def begin(self) -> tuple[Readers, Connection, SnapshotCache]:
-        """Return a connection in a read transaction, the pool that it came from, and the cache of its commit."""
-        failed: set[object] = set()
+        """Return a pool, a connection of it that is in a read transaction, and the cache of the commit that it sees."""
+        attempts = _Attempts()
         while True:
-            seen: list[object] = []
             try:
-                begun = self._try_begin(seen, failed)
-            except (*DISK_ERRORS, CbirError) as error:
-                self._prepare_retry(error, tuple(seen), failed)
+                begun = self._try_begin(attempts)
+            except (*DISK_ERRORS, DamagedIndexError) as error:
+                if readers := self._readers:
+                    readers.retire()
+                self._wait_or_raise(error, attempts)
             else:
                 self._failing_since = None
                 return begun
 
-    def _try_begin(self, seen: list[object], failed: set[object]) -> tuple[Readers, Connection, SnapshotCache]:
-        """`seen` collects what tells this attempt from the next: the catalog's stamp, and then the commit."""
-        readers, stamp = self._readers, stamp_of(self._catalog)
-        seen.append(stamp)
-        if not readers or readers.stamp != stamp:
-            readers = self._follow()
+    def _try_begin(self, attempts: _Attempts) -> tuple[Readers, Connection, SnapshotCache]:
+        readers, attempts.stamp = self._readers, stamp_of(self._catalog)
+        if not readers or readers.stamp != attempts.stamp:
+            readers = self._follow_path()
         connection = readers.take()
         try:
             connection.execute("BEGIN")
             if not self._cache:
                 catalog.check_format(connection, readers.folder)
-            [commit] = connection.execute("SELECT hex(version) FROM state").fetchone() or [""]
-            seen.append(commit)
-            cache = self._cache
-            if not (cache and cache.commit == commit and cache.origin == readers.origin and cache.file.refresh()):
-                cache = self._load(readers, connection, commit, last_try=tuple(seen) in failed)
+            [attempts.commit] = connection.execute("SELECT hex(version) FROM state").fetchone() or [""]
+            cache = self._cached(readers, attempts.commit) or self._load(readers, connection, attempts)
         except BaseException:
             readers.discard(connection)
             raise
         return readers, connection, cache
 
-    def _follow(self) -> Readers:
+    def _follow_path(self) -> Readers:
         self.check_open()
-        folder = self.path.resolve()
+        folder = self._path.resolve()
         stamp = stamp_of(folder / CATALOG)
-        if self._readers and self._readers.origin != (folder, identity(stamp)):
-            self._readers.retire()
+        if (earlier := self._readers) and earlier.origin != (folder, identity(stamp)):
+            earlier.retire()
         if not stamp:
             self._readers = self._cache = None  # so that a deleted index's space is freed
             raise FileNotFoundError(self._catalog)
         readers = self._readers = readers_of(folder, stamp)
         return readers
 
-    def _load(self, readers: Readers, connection: sqlite3.Connection, commit: str, last_try: bool) -> SnapshotCache:
+    def _cached(self, readers: Readers, commit: str) -> SnapshotCache | None:
+        cache = self._cache
+        return (
+            cache
+            if cache and cache.commit == commit and cache.origin == readers.origin and cache.file.refresh()
+            else None
+        )
+
+    def _load(self, readers: Readers, connection: Connection, attempts: _Attempts) -> SnapshotCache:
         with self._loading:
-            cache = self._cache
-            if not (cache and cache.commit == commit and cache.origin == readers.origin and cache.file.refresh()):
-                cache = SnapshotCache(readers.origin, connection, commit, cache)
-                cache.file.refresh()
-                # The files were opened by name, so a swap or a later commit may have got in between.
-                swapped = identity(stamp_of(readers.folder / CATALOG)) != readers.origin[1]
-                if swapped or (cache.ann and not cache.ann.all_present and not last_try):
-                    raise catalog.damaged(readers.folder, "its files changed while they were opened")
-                self._cache = cache
+            if cache := self._cached(readers, attempts.commit):  # another thread was first
+                return cache
+            cache = SnapshotCache(readers.origin, connection, attempts.commit, self._cache)
+            cache.file.refresh()
+            # The files were opened by name, so a swap or a later commit may have come in between.
+            # FAISS files that are still missing at the second attempt are rebuilt when they are needed.
+            swapped = identity(stamp_of(readers.folder / CATALOG)) != readers.origin.catalog
+            if swapped or (cache.ann and not cache.ann.all_present and not attempts.is_repeat):
+                raise catalog.damaged(readers.folder, "its files changed while they were opened")
+            self._cache = cache
             return cache
 
-    def _prepare_retry(self, error: BaseException, seen: object, failed: set[object]) -> None:
-        """Raise the error for the caller, unless trying again may help."""
-        if readers := self._readers:
-            readers.retire()
-        ours = error if isinstance(error, CbirError) else catalog.translate(error, self.path)
-        if self._closed or isinstance(ours, IndexBusyError):
-            raise ours from error.__cause__
-        if isinstance(ours, DamagedIndexError) and seen not in failed:
-            failed.add(seen)  # it is damage only if the same commit fails twice
-            return
-        now = time.monotonic()
-        if self._failing_since is None:
-            self._failing_since = now
-        passing = isinstance(error, DISK_ERRORS) and not isinstance(ours, DamagedIndexError)
-        if passing and now < self._failing_since + GRACE_SECONDS:
-            time.sleep(RETRY_SECONDS)
-            return
-        with catalog.translated(self.path):
-            if not has_catalog(self.path):
-                raise no_index(self.path, self._shown) from None
+    def _wait_or_raise(self, error: BaseException, attempts: _Attempts) -> None:
+        """Return if another attempt may succeed. Otherwise raise the error for the caller."""
+        ours = error if isinstance(error, CbirError) else catalog.translate(error, self._path)
+        if isinstance(ours, DamagedIndexError):
+            if not attempts.is_repeat:
+                attempts.failed_on = attempts.stamp, attempts.commit
+                return
+        elif not isinstance(ours, IndexBusyError):  # for which SQLite has waited already
+            # Counted from the first failure of any call, so that a path that stays empty fails at once.
+            since = self._failing_since = self._failing_since or time.monotonic()
+            recovering = catalog.error_code(error) == sqlite3.SQLITE_READONLY
+            if time.monotonic() < since + (RECOVERY_SECONDS if recovering else SWAP_SECONDS):
+                time.sleep(RETRY_SECONDS)
+                return
+        with suppress(*DISK_ERRORS):
+            if not isinstance(ours, IndexBusyError) and not has_catalog(self._path):
+                raise no_index(self._path, self._shown) from None
         raise ours from (None if ours is error else error)
 
 

@@ -7,7 +7,7 @@ import threading
 import time
 import weakref
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from contextvars import ContextVar
 from pathlib import Path
 from typing import NamedTuple, Self
@@ -17,9 +17,11 @@ from cbir_faiss.backends.folder.files import copy_access
 from cbir_faiss.errors import IndexBusyError, StorageError
 
 WRITER_LOCK = "writer.lock"
+NEXT_WRITER_LOCK = "next-writer.lock"
 MAINTENANCE_LOCK = "maintenance.lock"
+LOCKS = (WRITER_LOCK, NEXT_WRITER_LOCK, MAINTENANCE_LOCK)
 WAIT_SECONDS = 10.0
-POLL_SECONDS = 0.003
+POLL_SECONDS = 0.001
 
 if sys.platform == "win32":
     import msvcrt
@@ -63,7 +65,7 @@ class Lock:
     @classmethod
     def try_file(cls, path: Path) -> Self | None:
         """Lock a file in an index's folder, making it if need be. Return None if someone else holds it."""
-        lock = cls(path, os.O_RDWR | os.O_CREAT)
+        lock = cls(path, os.O_RDWR | os.O_CREAT | getattr(os, "O_NOFOLLOW", 0))
         if lock.try_acquire() and lock.is_in_place():
             copy_access(path.with_name(CATALOG), path)
             return lock
@@ -123,22 +125,26 @@ def write_lock(folder: Path) -> Iterator[Lock]:
         if time.monotonic() >= deadline:
             raise _busy(folder)
 
-    # This process's threads queue first, so that only one of them polls the file.
-    queue = _queues.setdefault(folder, threading.Semaphore())
-    while not queue.acquire(timeout=10 * POLL_SECONDS):
-        keep_waiting()
-    try:
-        while not (lock := Lock.try_file(folder / WRITER_LOCK)):
+    def wait_for(name: str) -> Lock:
+        while not (lock := Lock.try_file(folder / name)):
             keep_waiting()
             time.sleep(POLL_SECONDS)
-        try:
-            with suppress(OSError):  # a full disk must not stop a write that would free some of it
-                os.write(lock.handle, f"process {os.getpid()} on {platform.node()}\n".encode())
-            yield lock
-        finally:
-            lock.close()
+        return lock
+
+    # Writers queue, first among threads and then among processes. Otherwise one that writes in a loop would take the
+    # lock again before any other could, and maintenance would never get to commit.
+    threads = _queues.setdefault(folder, threading.Semaphore())
+    while not threads.acquire(timeout=30 * POLL_SECONDS):
+        keep_waiting()
+    try:
+        with closing(wait_for(NEXT_WRITER_LOCK)):
+            lock = wait_for(WRITER_LOCK)
     finally:
-        queue.release()
+        threads.release()
+    with closing(lock):
+        with suppress(OSError):  # a full disk must not stop a write that would free some of it
+            os.write(lock.handle, f"process {os.getpid()} on {platform.node()}\n".encode())
+        yield lock
 
 
 def postpone_checkpoints(folder: Path) -> Lock | None:

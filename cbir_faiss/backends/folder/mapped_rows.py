@@ -21,6 +21,8 @@ CLOCK_TICK_SECONDS = 0.02
 
 
 class MappedRows:
+    """The first `slots` rows of a file. Raises DamagedIndexError if it has fewer."""
+
     def __init__(self, path: Path, slots: int, width: int) -> None:
         self._path, self._bytes, self._row_bytes = path, slots * width * 2, width * 2
         self._map: mmap.mmap | None = None

@@ -40,9 +40,11 @@ class Numbering(NamedTuple):
         return np.where(self.kept.take(places, mode="clip") == serials, places, later)
 
     def slot(self, serial: int) -> int:
+        """Do as `slots` does, for one."""
         return int(self.slots(np.array([serial]))[0]) if self.dropped else serial
 
     def serials(self, slots: Slots) -> Serials:
+        """Return the serial number of each slot."""
         if not len(self.kept):
             return slots + self.dropped
         return np.where(slots < len(self.kept), self.kept.take(slots, mode="clip"), slots + self.dropped)

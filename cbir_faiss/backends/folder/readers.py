@@ -3,10 +3,19 @@
 import weakref
 from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 from cbir_faiss.backends.folder.connections import Connection, connect_to_read
 from cbir_faiss.backends.folder.files import Stamp, identity
 from cbir_faiss.backends.pool import Pool, inherited_connections
+
+
+class Origin(NamedTuple):
+    """Tells an index from a copy of it, even at the same path."""
+
+    folder: Path
+    catalog: Stamp
+    """The identity of the catalog's file."""
 
 
 class Readers(Pool[Connection]):
@@ -21,8 +30,7 @@ class Readers(Pool[Connection]):
         self.folder = folder
         self.stamp: Stamp | None = stamp
         """None once they are retired."""
-        self.origin = folder, identity(stamp)
-        """Differs between an index and a copy of it."""
+        self.origin = Origin(folder, identity(stamp))
 
     def release(self, connection: Connection) -> None:
         """End a connection's transaction, and keep it if it can be used again."""

@@ -115,7 +115,7 @@ class Store:
         """Return once the index is compact, and its FAISS files are current and sound."""
         with catalog.translated(self.path):
             while not (lock := Lock.try_file(self.path / MAINTENANCE_LOCK)):
-                time.sleep(10 * POLL_SECONDS)
+                time.sleep(30 * POLL_SECONDS)
             with closing(lock):
                 with self.snapshot() as snapshot:
                     due = maintenance.is_due(snapshot.cache.header, snapshot.row_format, snapshot.cache.folder)

@@ -100,7 +100,7 @@ def test_a_relative_path_keeps_its_meaning_after_a_change_of_directory(path, tmp
 
 
 def test_a_path_with_no_index_gives_an_error_until_one_is_back(tmp_path, monkeypatch):
-    monkeypatch.setattr(following, "GRACE_SECONDS", 0)
+    monkeypatch.setattr(following, "SWAP_SECONDS", 0)
     index = make(tmp_path / "index", 1)
     shutil.rmtree(tmp_path / "index")
     for use in (len, lambda index: put(index, 2)):

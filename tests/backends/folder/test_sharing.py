@@ -42,6 +42,18 @@ def test_writers_take_turns(empty):
     assert empty.verify().problems == []
 
 
+def test_a_writer_that_waits_goes_before_one_that_comes_back(empty):
+    with ThreadPoolExecutor(1) as threads:
+        with empty.store.writing():
+            waiting = threads.submit(put, empty, 1)
+            while queued := lock.Lock.try_file(empty.store.path / lock.NEXT_WRITER_LOCK):
+                queued.close()
+                time.sleep(0.01)
+        with empty.store.writing() as writer:
+            assert writer.has("1")
+        waiting.result()
+
+
 def test_a_second_writer_is_told_who_holds_the_index(empty, monkeypatch):
     monkeypatch.setattr(lock, "WAIT_SECONDS", 0.05)
     other = Index.open(empty.store.folder)
