@@ -16,7 +16,7 @@ from cbir_faiss import CbirError, Index, InputError
 from cbir_faiss.backends.folder.store import Store
 from cbir_faiss.descriptors.embedding import Embedding, SmallEmbedding, TextEmbedding, process
 from cbir_faiss.descriptors.embedding.checkpoint import locate, pin
-from cbir_faiss.descriptors.embedding.process import run_apart
+from cbir_faiss.descriptors.embedding.process import run_apart, stop_model_process
 from cbir_faiss.descriptors.picture import Picture
 from cbir_faiss.images.decode import decode
 from cbir_faiss.processes import start_pool
@@ -203,8 +203,12 @@ def test_a_child_that_has_a_model_process_can_exit():
     assert child.exitcode == 0
 
 
-def test_a_model_process_that_dies_is_replaced():  # last, as it takes the loaded models with it
+def test_a_model_process_that_dies_or_is_stopped_is_replaced():  # last, as it takes the loaded models with it
     first = run_apart(os.getpid)
     with pytest.raises(CbirError, match="died"):
         run_apart(os.kill, first, signal.SIGKILL)
-    assert run_apart(os.getpid) not in (first, os.getpid())
+    second = run_apart(os.getpid)
+    stop_model_process()
+    with pytest.raises(ProcessLookupError):
+        os.kill(second, 0)
+    assert len({first, second, run_apart(os.getpid), os.getpid()}) == 4

@@ -39,14 +39,22 @@ def run_apart(function: Callable[[*Arguments], Result], *arguments: *Arguments) 
         raise
 
 
+def stop_model_process() -> None:
+    """Let the model process, if there is one, finish its calls and exit. This happens anyway at a normal exit."""
+    with _starting:
+        pool = _pools.pop(os.getpid(), None)
+    if pool:
+        pool.shutdown()
+
+
 def _pool() -> Executor:
     from multiprocessing.util import Finalize
 
     with _starting:
         if os.getpid() not in _pools:
-            _pools[os.getpid()] = pool = start_pool(1, ENVIRONMENT)
+            _pools[os.getpid()] = start_pool(1, ENVIRONMENT)
             # Not atexit, which a multiprocessing child skips: it would wait for the idle model process forever.
-            Finalize(None, pool.shutdown, exitpriority=100)
+            Finalize(None, stop_model_process, exitpriority=100)
         return _pools[os.getpid()]
 
 

@@ -54,7 +54,9 @@ class TransformersModel:
             raise InputError('"embedding-text" needs a model of images and text, such as SigLIP or CLIP.')
         most = self._network.config.text_config.max_position_embeddings
         # SigLIP was trained on padded texts, and pools the last token.
-        tokens = self._tokenizer(text, padding="max_length", max_length=most, return_tensors="pt")
+        tokens = self._tokenizer(
+            text, padding="max_length", max_length=most, split_special_tokens=True, return_tensors="pt"
+        )
         ids = tokens["input_ids"][0].tolist()
         if len(ids) > most:
             raise InputError(f"the text has {len(ids)} tokens, and the model reads at most {most}. Use fewer words.")
