@@ -1,6 +1,6 @@
 """IVF lists whose points are stored outside FAISS, in a database that can only take inner products."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Self
 
 import numpy as np
@@ -8,24 +8,15 @@ from numpy.typing import NDArray
 
 from cbir_faiss.ann import groups
 from cbir_faiss.ann.interface import Arrays
-from cbir_faiss.ann.projection import TRAINING_ROWS, Projection
-from cbir_faiss.vectors.arrays import Floats, Rows, batches, squared_distances
+from cbir_faiss.ann.projection import TRAINING_ROWS, Projection, training_sample
+from cbir_faiss.vectors.arrays import Floats, Rows, Slots, batches, squared_distances
 from cbir_faiss.vectors.metrics.column import Column
 
 CENTROIDS, SCALES = "*centroids", "*scales"  # no descriptor has such a name
 LARGEST_HALF = float(np.finfo(np.float16).max)
-LISTS_PER_ROOT = 6  # times the square root of the number of images
-SAMPLED_PER_LIST = 24
-
-
-def list_count(total: int) -> int:
-    """Return how many lists suit `total` images. A small collection gets one, so every search scans it all."""
-    return int(LISTS_PER_ROOT * total**0.5) if total >= groups.LARGE else 1
-
-
-def sample_size(total: int) -> int:
-    """Return how many of `total` images to train on."""
-    return max(TRAINING_ROWS, SAMPLED_PER_LIST * list_count(total))
+# Times the square root of the number of images. A folder has fewer lists, as FAISS scans a point far faster.
+LISTS_PER_ROOT = 6
+SAMPLED_PER_LIST = 24  # images to train on
 
 
 class Partition:
@@ -39,12 +30,14 @@ class Partition:
         self.lists, self.dimensions = len(self._centroids), len(self._scales)
 
     @classmethod
-    def train(cls, columns: Sequence[Column], sample: Rows, lists: int) -> Self:
-        """Return a partition into `lists` lists that suits the rows of a random `sample`."""
-        projection = Projection.train(columns, sample[:TRAINING_ROWS])
-        points = np.concatenate([projection.with_norms(rows) for rows in batches(sample, TRAINING_ROWS)])
+    def train(cls, columns: Sequence[Column], read: Callable[[Slots], Rows], total: int) -> Self:
+        """Return a partition that suits `total` images. `read` gives the rows of some of them, numbered from 0."""
+        lists = int(LISTS_PER_ROOT * total**0.5) if total >= groups.LARGE else 1  # a small collection is scanned whole
+        sample = training_sample(np.arange(total), max(TRAINING_ROWS, SAMPLED_PER_LIST * lists))
+        projection = Projection.train(columns, read(sample[:TRAINING_ROWS]))
+        points = np.concatenate([projection.with_norms(read(some)) for some in batches(sample, TRAINING_ROWS)])
         centroids = _centroids(points[:, : projection.dimensions], lists)
-        scales = np.abs(points).max(axis=0)
+        scales = np.maximum(points.max(axis=0), -points.min(axis=0))
         scales[scales == 0] = 1
         return cls(columns, {**projection.arrays, CENTROIDS: centroids, SCALES: scales})
 

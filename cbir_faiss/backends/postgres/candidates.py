@@ -18,6 +18,7 @@ from cbir_faiss.backends.postgres.statements import execute
 from cbir_faiss.backends.postgres.values import as_array
 from cbir_faiss.vectors.arrays import Rows, Slots
 
+# benchmarks/postgres.py measures the recall and the work that these give.
 FIRST_ROUND = 16  # points scanned for each candidate wanted
 GROWTH = 2  # of the number of lists scanned, with each round
 WATCHED = 0.5  # the share of the candidates, best first, that shows whether to go on

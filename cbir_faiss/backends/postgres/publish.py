@@ -8,8 +8,7 @@ import numpy as np
 import psycopg
 
 from cbir_faiss.ann.groups import choose_groups
-from cbir_faiss.ann.partition import Partition, list_count, sample_size
-from cbir_faiss.ann.projection import training_sample
+from cbir_faiss.ann.partition import Partition
 from cbir_faiss.backends.attributes import TABLES, attributes
 from cbir_faiss.backends.header import Header
 from cbir_faiss.backends.interface import Source
@@ -154,9 +153,8 @@ class _Publisher:
         """Return a partition for each group of descriptors that a folder would give a fast-scan index."""
         total = len(self._local_slots)
         groups = [list(map(self._row_format.column, group)) for group in choose_groups(self._row_format, total)]
-        sample = self._rows(training_sample(np.arange(total), sample_size(total)))
         reduced = [columns for columns in groups if total and columns[0].index_kind == "fast-scan"]
-        return [Partition.train(columns, sample, list_count(total)) for columns in reduced]
+        return [Partition.train(columns, self._rows, total) for columns in reduced]
 
     def _copy_points(self, partition: Partition, numbers: range, positions: Slots) -> None:
         """Copy the images' points in order of list, so that a search reads each list from adjacent pages."""

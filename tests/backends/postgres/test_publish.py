@@ -90,6 +90,8 @@ def test_keypoints_are_left_out(photos, tmp_path, new_database):
     np.testing.assert_equal(published.features("a/1.png"), {name: local.features("a/1.png")[name] for name in SMALL})
     assert published.search(picture(1)) == local.search(picture(1))
     assert local.publish(url) == (8, 0, 0)
+    with pytest.raises(InputError, match="published index can't serve match"):
+        published.match(picture(1))
 
 
 def test_ids_are_listed_and_excluded_as_in_the_folder(empty, url):
