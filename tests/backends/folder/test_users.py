@@ -40,7 +40,9 @@ def home(monkeypatch):
     maintain_often(monkeypatch)
     with tempfile.TemporaryDirectory() as name:
         Path(name).chmod(0o755)
-        contents(make(Path(name, "warm-up"), *range(5)))  # the other users may be unable to import anything
+        with make(Path(name, "warm-up"), *range(16)) as index:  # the other users may be unable to import anything
+            put(index, *range(16, 20))
+            contents(index)
         yield Path(name)
 
 
