@@ -1,4 +1,4 @@
-"""The FAISS indexes on disk. They are made from the rows, so a lost or damaged one is made again.
+"""The FAISS indexes on disk. They are made from the rows, so a lost or damaged one is rebuilt.
 
 A file is a serialized index, followed by a digest of it and of the file's name.
 """
@@ -120,11 +120,12 @@ def _digest(path: Path, chunks: Iterable[memoryview]) -> bytes:
 
 
 def _is_cut(mapped: mmap.mmap | None) -> bool:
-    """Touching a mapped page beyond the end of its file would kill the process."""
+    """Tell whether the file has shrunk. Touching a mapped page beyond its end would kill the process."""
     return mapped is not None and mapped.size() < len(mapped)
 
 
 def _is_sound(path: Path, mapped: mmap.mmap | None) -> bool:
+    """Tell whether the file is whole and matches its digest."""
     if not mapped or mapped.size() != len(mapped):
         return False
     return _digest(path, [memoryview(mapped)[:-DIGEST_BYTES]]) == mapped[-DIGEST_BYTES:]

@@ -24,7 +24,7 @@ from cbir_faiss.text import composed, spellings
 from cbir_faiss.vectors.arrays import Rows, Slots
 
 _thumbnails: Cache[bytes, bytes] = Cache(2000)
-"""By the digest of the file, so that none is ever stale."""
+"""Keyed by the digest of the picture's file, so that none is ever stale."""
 
 
 class FolderSnapshot(SqlSnapshot, Source):
@@ -84,21 +84,21 @@ class FolderSnapshot(SqlSnapshot, Source):
         return self._records(slots.tolist())
 
     def _records(self, slots: list[int]) -> list[Record]:
-        cache = self.cache.file.checked
+        """Every hit passes here. Its row is hashed unless it was lately, so that damage never gives a wrong hit."""
+        checked = self.cache.file.checked
         try:
-            return list(map(cache.__getitem__, slots))
+            return list(map(checked.__getitem__, slots))
         except KeyError:
-            found = {slot: record for slot in slots if (record := cache.get(slot))}
+            found = {slot: record for slot in slots if (record := checked.get(slot))}
         wanted = [slot for slot in slots if slot not in found]
         serials = self.cache.numbering.serials(np.array(wanted, np.int64)).tolist()
         rows = self.cache.rows
         select = f"SELECT {catalog.RECORD}, key, checksum FROM json_each(?) CROSS JOIN images ON slot = value"
         for id, width, height, given, place, stored in self.connection.execute(select, [str(serials)]):
             record, slot = Record(id, width, height, given), wanted[place]
-            # Every hit passes here, and again after any write to the rows file, so damage never gives a wrong hit.
             if not 0 <= slot < len(rows) or checksum(record, rows[slot]) != stored:
                 raise altered(self.cache.folder, id)
-            found[slot] = cache[slot] = record
+            found[slot] = checked[slot] = record
         if not found.keys() >= set(wanted):
             raise catalog.damaged(self.cache.folder, "its catalog lacks an image")
         return [found[slot] for slot in slots]

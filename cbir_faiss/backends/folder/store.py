@@ -17,12 +17,13 @@ from cbir_faiss.backends.folder.writer import Writer
 from cbir_faiss.errors import DamagedIndexError
 from cbir_faiss.vectors.spec import Spec
 
-SMALL_BYTES = 50_000_000  # of rows; up to here, maintenance takes about a second, and the write that calls for it waits
-MAINTENANCE_WAIT_SECONDS = 0.5  # in a larger index, the write waits this long, and a thread does the rest
+# Up to this size, maintenance takes a second or so, and the write that makes it due also does it.
+SMALL_SLOTS, SMALL_BYTES = 12_000, 50_000_000
+MAINTENANCE_WAIT_SECONDS = 0.5  # in a larger index, the write waits this long for the thread that does it
 
 
 class Store:
-    """Threads can share one."""
+    """Gives snapshots and the writer of the index at a path. Threads can share one."""
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
         self.path = Path(path).absolute()
@@ -109,7 +110,10 @@ class Store:
                 writer.commit()
         with suppress(OSError):  # the write itself has succeeded
             if then_maintain and maintenance.is_due(writer.header, writer.row_format, writer.folder):
-                self._begin_maintenance(small=writer.header.slots * writer.row_format.width * 2 <= SMALL_BYTES)
+                slots = writer.header.slots
+                self._begin_maintenance(
+                    small=slots <= SMALL_SLOTS and slots * writer.row_format.width * 2 <= SMALL_BYTES
+                )
 
     def maintain(self) -> None:
         """Return once the index is compact, and its FAISS files are current and sound."""
