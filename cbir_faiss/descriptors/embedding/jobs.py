@@ -1,5 +1,6 @@
 """What the model process does. Importing this module is cheap: torch is imported with the first model."""
 
+import gc
 from collections.abc import Sequence
 from functools import cache
 from typing import TYPE_CHECKING, Literal, Protocol, TypeAlias, cast
@@ -71,7 +72,9 @@ def _transformers_model(checkpoint: Checkpoint) -> "TransformersModel":
 
 @cache
 def _loaded(library: Library, checkpoint: Checkpoint) -> Network:
-    return _load(library, checkpoint)
+    network = _load(library, checkpoint)
+    gc.freeze()  # loky collects garbage every second, and searching torch's objects would take a tenth of a second
+    return network
 
 
 def _load(library: Library, checkpoint: Checkpoint) -> Network:
