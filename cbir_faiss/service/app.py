@@ -1,6 +1,6 @@
 """The ASGI application around one open index."""
 
-from collections.abc import AsyncIterator, Iterable
+from collections.abc import AsyncIterator, Callable, Iterable
 from contextlib import asynccontextmanager
 from importlib.metadata import version
 from pathlib import Path
@@ -49,6 +49,7 @@ def create_app(
     allowed_hosts: Iterable[str] = (),
     root_path: str = "",
     log_requests: bool = False,
+    on_shutdown: Callable[[], None] = lambda: None,
 ) -> FastAPI:
     """Return the HTTP API and the search page for an index.
 
@@ -59,6 +60,7 @@ def create_app(
         allowed_hosts: Names besides localhost under which a service that isn't public answers without the token.
         root_path: The path below which a proxy shows the service.
         log_requests: Whether to log each request to `cbir_faiss.service.requests`, at the level INFO.
+        on_shutdown: Called once the last request has finished.
 
     Raises:
         InputError: `root_path` is not a URL's path.
@@ -69,6 +71,7 @@ def create_app(
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
         yield
         lanes.close()
+        on_shutdown()
 
     app = Service(
         title="cbir-faiss",

@@ -109,9 +109,18 @@ def start_worker() -> "FastAPI":
         allowed_hosts=settings.allowed_hosts,
         root_path=settings.root_path,
         log_requests=settings.log_requests,
+        on_shutdown=lambda: _release(index),
     )
     gc.freeze()  # or each full collection would hold requests up while it walks all that has been loaded
     return app
+
+
+def _release(index: Index) -> None:
+    """Do what a normal exit would. Uvicorn ends its workers by a signal, so their finalizers never run."""
+    from cbir_faiss.descriptors.embedding.process import stop_model_process
+
+    index.close()
+    stop_model_process()
 
 
 def _token() -> str | None:
