@@ -7,6 +7,7 @@ points, and mirroring only changes signs.
 
 from collections.abc import Iterator
 from functools import cache
+from itertools import pairwise
 from typing import Any, TypeAlias
 
 import cv2
@@ -25,6 +26,9 @@ GRID = 6  # points are shared out among this many parts of each side
 PATCH = 12  # samples along a patch's side, one scale apart
 BACKGROUND_SHARE = 0.08  # a grey level that covers this much of a picture is a plain background
 
+_KERNELS = [cv2.getGaussianKernel(2 * round(3 * sigma) + 1, sigma, cv2.CV_32F) for sigma in np.diff(SIGMAS**2) ** 0.5]
+_CUBE = np.indices((4, 3, 3)).reshape(3, -1).T - 1
+_AROUND = np.ones((3, 3), np.uint8)
 _OFFSETS = np.arange(PATCH, dtype=np.float32) - (PATCH - 1) / 2
 _SAMPLES = np.stack([np.tile(_OFFSETS, PATCH), _OFFSETS.repeat(PATCH), np.ones(PATCH**2, np.float32)])
 _CENTROID = (_SAMPLES[:2] * np.exp(-np.square(_SAMPLES[:2]).sum(axis=0) / 8)).T
@@ -41,21 +45,19 @@ def local_features(rgb: NDArray[np.uint8], count: int) -> LocalFeatures:
 
 
 def find_points(grey: Array, count: int) -> Points:
-    """Return up to `count` keypoints of a (height, width) picture, spread over it, with the most useful first."""
+    """Return up to `count` keypoints of a (height, width) picture, spread over it."""
     octaves = list(_octaves(grey.astype(np.float32)))
     found = [_extrema(levels) for levels in octaves]
     octave = np.repeat(np.arange(len(found)), [len(each) for each in found])
-    extrema = np.concatenate(found)
+    x, y, level, strength = np.concatenate(found).T
     zoom = np.exp2(octave, dtype=np.float32)
-    places = extrema[:, :2] * zoom[:, None] + 0.5
-    scales = float(SIGMAS[0]) * np.exp2(extrema[:, 2] / STEPS) * zoom
+    places = np.column_stack([x, y]) * zoom[:, None] + 0.5
+    scales = float(SIGMAS[0]) * np.exp2(level / STEPS) * zoom
     # Large points are favored, as they are all that a small copy has.
-    kept = _spread(places / grey.shape[::-1], extrema[:, 3] * scales**0.8, count)
+    kept = np.sort(_spread(places / grey.shape[::-1], strength * scales**0.8, count))
     points = np.zeros(len(kept), POINT)
     points["place"], points["scale"] = places[kept], scales[kept]
-    level = octave[kept] * len(SIGMAS) + np.rint(extrema[kept, 2]).astype(int)
-    planes = [plane for levels in octaves for plane in levels]
-    points["angle"], points["patch"] = _describe(planes, level, extrema[kept, :2], (scales / zoom)[kept])
+    points["angle"], points["patch"] = _describe(octaves, octave[kept], x[kept], y[kept], level[kept])
     return points
 
 
@@ -69,9 +71,8 @@ def _octaves(plane: Array) -> Iterator[Array]:
     while True:
         levels = np.empty((len(SIGMAS), *plane.shape), np.float32)
         levels[0] = plane
-        for step, sigma in enumerate(np.sqrt(np.diff(SIGMAS**2)).tolist()):
-            width = 2 * round(3 * sigma) + 1
-            cv2.GaussianBlur(levels[step], (width, width), sigma, levels[step + 1])
+        for step, kernel in enumerate(_KERNELS):
+            cv2.sepFilter2D(levels[step], -1, kernel, kernel, levels[step + 1])
         yield levels
         plane = levels[STEPS, ::2, ::2]
         if min(plane.shape) < PATCH:
@@ -80,24 +81,33 @@ def _octaves(plane: Array) -> Iterator[Array]:
 
 def _extrema(levels: Array) -> Array:
     """Return a row for each extremum in one octave: its x, y and level between the samples, and its strength."""
-    differences = levels[1:] - levels[:-1]
-    _, height, width = differences.shape
-    sizes = np.abs(differences)
-    around = cv2.dilate(sizes.reshape(-1, width), np.ones((3, 3), np.uint8)).reshape(sizes.shape)
-    peaks = (sizes[1:-1] >= np.maximum(np.maximum(around[:-2], around[2:]), around[1:-1])) & (sizes[1:-1] > FAINTEST)
-    peaks[:, :2] = peaks[:, -2:] = peaks[:, :, :2] = peaks[:, :, -2:] = False
-    at, flat = np.flatnonzero(peaks) + height * width, differences.ravel()
+    _, height, width = levels.shape
+    area, flat = height * width, levels.ravel()
+    at = np.concatenate(
+        [step * area + _peaks(cv2.absdiff(levels[step + 1], levels[step])) for step in range(1, STEPS + 1)]
+    )
+    # The 3 × 3 × 3 differences of Gaussians around each peak, by level, y and x.
+    offsets = _CUBE @ [area, width, 1]
+    cubes = np.diff(flat[offsets[:, None] + at].reshape(4, 3, 3, -1), axis=0)
+    highest = np.abs(cubes[1, 1, 1]) >= np.abs(cubes).max(axis=(0, 1, 2))
+    at, cubes = at[highest], cubes[..., highest]
 
-    strides = np.array([[1], [width], [height * width]])
-    before, after = flat[at - strides], flat[at + strides]
-    curvature = before + after - 2 * flat[at]
-    twist = (flat[at + width + 1] + flat[at - width - 1] - flat[at + width - 1] - flat[at - width + 1]) / 4
+    before, after = (np.array([cubes[1, 1, side], cubes[1, side, 1], cubes[side, 1, 1]]) for side in (0, 2))
+    curvature = before + after - 2 * cubes[1, 1, 1]
+    twist = (cubes[1, 2, 2] + cubes[1, 0, 0] - cubes[1, 2, 0] - cubes[1, 0, 2]) / 4
     determinant = curvature[0] * curvature[1] - twist**2
-    position = np.array(np.unravel_index(at, differences.shape)[::-1], np.float32)
+    position = np.array(np.unravel_index(at, levels.shape)[::-1], np.float32)
     position += ((before - after) / (2 * curvature + 1e-9)).clip(-0.49, 0.49)  # the top of a parabola
     strength = np.sqrt(np.abs(determinant)) * np.exp2(2 * position[2] / STEPS)
     rows: Array = np.vstack([position, strength]).T[determinant * MOST_ELONGATED > (curvature[0] + curvature[1]) ** 2]
     return rows
+
+
+def _peaks(plane: Array) -> Array:
+    """Return the flat positions of a plane's local maxima, but for faint ones and those at its edge."""
+    peaks = plane >= np.maximum(cv2.dilate(plane, _AROUND), FAINTEST)
+    peaks[:2] = peaks[-2:] = peaks[:, :2] = peaks[:, -2:] = False
+    return np.flatnonzero(peaks)
 
 
 def _spread(places: Array, strengths: Array, count: int) -> Array:
@@ -109,16 +119,22 @@ def _spread(places: Array, strengths: Array, count: int) -> Array:
     return chosen
 
 
-def _describe(planes: list[Array], level: Array, places: Array, scales: Array) -> tuple[Array, Array]:
-    """Return each point's angle and vector. `level` says in which of the `planes` it lies."""
-    members = [(planes[each], np.flatnonzero(level == each)) for each in np.unique(level)]
+def _describe(octaves: list[Array], octave: Array, x: Array, y: Array, level: Array) -> tuple[Array, Array]:
+    """Return each point's angle and vector. The points are in order of `octave`, and placed within it."""
+    scales = float(SIGMAS[0]) * np.exp2(level / STEPS)
+    # An octave's levels lie one below the other, so that one call samples them all.
+    heights = np.array([levels.shape[1] for levels in octaves], np.float32)[octave, None]
+    tops = np.rint(level)[:, None] * heights
+    starts = np.searchsorted(octave, np.arange(len(octaves) + 1)).tolist()
 
     def patches(cosines: Array, sines: Array) -> Array:
-        x = np.column_stack([cosines, -sines, places[:, 0]]) @ _SAMPLES
-        y = np.column_stack([sines, cosines, places[:, 1]]) @ _SAMPLES
-        sampled: Array = np.empty_like(x)
-        for plane, some in members:
-            sampled[some] = cv2.remap(plane, x[some], y[some], cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
+        across = np.column_stack([cosines, -sines, x]) @ _SAMPLES
+        down = np.minimum(np.maximum(np.column_stack([sines, cosines, y]) @ _SAMPLES, 0), heights - 1) + tops
+        sampled: Array = np.empty_like(across)
+        for levels, (start, stop) in zip(octaves, pairwise(starts), strict=True):
+            if start < stop:
+                stacked, places = levels.reshape(-1, levels.shape[2]), (across[start:stop], down[start:stop])
+                sampled[start:stop] = cv2.remap(stacked, *places, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
         return sampled
 
     centroids = patches(scales, 0 * scales) @ _CENTROID

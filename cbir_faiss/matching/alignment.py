@@ -87,13 +87,16 @@ def rough_alignment(first: Sketch, second: Sketch) -> Alignment | None:
     contents = [
         Alignment(turn, absolute(relative(WHOLE, oriented_box(second.content, turn)), first.content)) for turn in turns
     ]
+    if (first.content == WHOLE).all() and (second.content == WHOLE).all():
+        contents = []
     return _best(first, second, wholes + contents) or _best(first, second, list(_by_keypoints(first, second)))
 
 
 def refined(first: Image.Image, second: Image.Image, alignment: Alignment) -> Alignment | None:
     """Return the alignment to a small fraction of a pixel, or None if it drifts away. `second` is already oriented."""
     greys = first.convert("L"), second.convert("L")
-    for side in REFINING_SIDES:
+    is_close = first.size == second.size and (alignment.box == WHOLE).all()
+    for side in REFINING_SIDES[int(is_close) :]:
         boxes = alignment.overlap()
         shape = min((extent(box) * grey.size for box, grey in zip(boxes, greys, strict=True)), key=np.prod)
         size = (shape * min(side / shape.max(), 1)).astype(int)
@@ -122,14 +125,14 @@ def _register(first: Array, second: Array) -> Array:
     normal = effects.astype(float) @ effects.T
     solver = np.linalg.solve(normal + np.diag([0.01] * 4 + [1e-6] * 2) * len(dx), effects)  # blank pictures stay put
     box = np.array([0.0, 0, width, height])
-    for _ in range(8):
+    for _ in range(6):
         left, top, right, bottom = box.tolist()
         places = left - 0.5 + x * ((right - left) / width), top - 0.5 + y * ((bottom - top) / height)
         warped = cv2.remap(source, *places, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
         *shifts, gain, _ = solver @ warped.ravel()
         step = np.array(shifts) / max(gain, 0.3)
         box -= step
-        if np.abs(step).max() < 0.01:
+        if np.abs(step).max() < 0.02:
             break
     box /= (width, height, width, height)
     return box
@@ -164,7 +167,8 @@ def _best(first: Sketch, second: Sketch, guesses: list[Alignment]) -> Alignment 
             continue
         own = _part(first.thumbnail, own_box, side)
         other = _part(list(orientations(second.thumbnail))[guess.orientation], other_box, side)
-        own, other = (each[1:-1, 1:-1].ravel() - each[1:-1, 1:-1].mean() for each in (own, other))
+        own, other = (cv2.blur(each, (2, 2))[1:-1, 1:-1].ravel() for each in (own, other))
+        own, other = own - own.sum() / len(own), other - other.sum() / len(own)
         noise = 4 * len(own)  # two blank pictures are alike too
         correlation = (own @ other + noise) / np.sqrt((own @ own + noise) * (other @ other + noise))
         if correlation > highest:
@@ -174,5 +178,8 @@ def _best(first: Sketch, second: Sketch, guesses: list[Alignment]) -> Alignment 
 
 def _part(thumbnail: Array, box: Array, side: int) -> Array:
     """Return a box of a thumbnail as a square."""
-    image = Image.fromarray(thumbnail)
-    return np.asarray(resampled(image, box, np.array([side, side])), np.float32)
+    left, top, right, bottom = (box * THUMBNAIL).tolist()
+    across, down = (right - left) / side, (bottom - top) / side
+    matrix = np.array([[across, 0, left + across / 2 - 0.5], [0, down, top + down / 2 - 0.5]])
+    flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
+    return cv2.warpAffine(thumbnail.astype(np.float32, "C"), matrix, (side, side), None, flags, cv2.BORDER_REPLICATE)

@@ -29,7 +29,8 @@ from cbir_faiss.matching.sketch import Sketch, flattened
 PHOTO_SIDE, DRAWING_SIDE = 1000, 2000  # the most pixels compared along a side. Small print needs more than a photo.
 PLAIN_PHOTO = 0.5  # a picture with more plain background than this counts as a drawing
 SEAM = 8  # pixels beside a border, into which JPEG's blocks smear the picture
-PALETTE_ROUGHNESS = 50
+PALETTE_ROUGHNESS, UNKNOWN_ROUGHNESS = 50, 14
+BLOCKY = 1.25
 SAME_SCALE = 1.02
 LARGEST_EXAMINED = 9000  # pixels along a side, for the traces of compression
 SHARPEST_CROP = 1.25  # a crop with more pixels to the inch than this, against the whole, shows something of its own
@@ -54,16 +55,17 @@ class Picture:
 
     @property
     def is_lossy(self) -> bool:
-        """Whether it lost detail by another means than JPEG: to a palette, to AVIF or to WebP's lossy codec."""
+        """Whether it lost detail by another means than JPEG: to a palette, to AVIF, HEIC or WebP's lossy codec."""
         head = self.content[:16]
-        return self.has_palette or head[8:12] == b"avif" or (head[8:12] == b"WEBP" and b"VP8L" not in self.content)
+        return self.has_palette or head[4:8] == b"ftyp" or (head[8:12] == b"WEBP" and b"VP8L" not in self.content)
 
-    @property
+    @cached_property
     def roughness(self) -> float:
-        """How coarsely it was stored: a JPEG's mean step for its lowest frequencies."""
-        if self.header.quantization:
-            return float(np.reshape(self.header.quantization, (8, 8))[:3, :3].mean())
-        return PALETTE_ROUGHNESS if self.has_palette else 0
+        """How coarsely it was stored, as a JPEG's mean step for its lowest frequencies."""
+        stated = float(np.reshape(self.header.quantization or [0] * 64, (8, 8))[:3, :3].mean())
+        # A rough JPEG that was saved again as a fine one, or as a PNG, still shows its blocks.
+        was_rough = quality.blockiness(np.asarray(self.image)[::4, :, 1]) > BLOCKY
+        return max(stated, PALETTE_ROUGHNESS * self.has_palette, UNKNOWN_ROUGHNESS * (self.is_lossy or was_rough))
 
     def frame(self, number: int) -> Image.Image:
         return decode_frame(self.content, self._side, number).image if number else self.image
@@ -211,6 +213,8 @@ def _same_pixels(sides: tuple[_Side, _Side], first: Image.Image, second: Image.I
     size = extent(in_pixels).astype(int)
     allowance = Allowance(
         roughness=max(side.picture.roughness for side in sides),
+        resampling=not 1 / 1.03 < sides[0].pixels.max() / sides[1].pixels.max() < 1.03
+        or (margin > 0 and any(side.picture.image.size != side.picture.size for side in sides)),
         dimming=not any(side.picture.sketch.is_symbol for side in sides),
         gamma=all(side.picture.is_photo for side in sides),
     )

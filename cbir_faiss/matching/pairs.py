@@ -13,7 +13,7 @@ from cbir_faiss.vectors.arrays import batches
 
 SIGNATURE_NEIGHBORS = 4
 SIGNATURE_RADIUS = 0.16
-POINT_NEIGHBORS = 8
+POINT_NEIGHBORS = 6
 CODES_PER_POINT = 200  # scanned, on average
 FEWEST_VOTES = 3
 MOST_PARTNERS = 4  # that one picture's votes may propose

@@ -9,14 +9,15 @@ import numpy as np
 from cbir_faiss.matching.geometry import Array
 
 SAMPLES = 4000  # pixels from which a change of tone is estimated
+SPREAD = 7  # the largest error that noise explains, in means of the error
 DARKEST = 0.3  # the least gain of a dimmed copy
 
 
 class Noise(NamedTuple):
-    """How far compression and resampling may move a blurred pixel: so many levels, and a share of the local contrast.
+    """How far a blurred pixel may differ: by so many levels, plus a share of the local contrast.
 
-    Each is a least and a greatest value. Between them, it follows the noise that the pair has everywhere, so that two
-    clean scans are told apart by one digit, and a rough JPEG still finds its original.
+    Each is given as a least and a greatest value. Between them it follows the noise that the pair has everywhere, so
+    that two clean scans are told apart by one digit, and a rough copy still finds its original.
     """
 
     blur: float
@@ -24,18 +25,27 @@ class Noise(NamedTuple):
     share: tuple[float, float]
 
 
-LUMA = Noise(1.0, (4, 14), (0.05, 0.22))
-CHROMA = Noise(2.0, (5, 12), (0.15, 0.5))
-SPREAD = 7  # the largest error that noise explains, in medians of the error
-
-
 class Allowance(NamedTuple):
     """What may differ between two copies."""
 
     roughness: float
-    """The quantization step of the more compressed one, where that is known."""
+    """The quantization step of the more compressed one."""
+    resampling: bool
     dimming: bool
     gamma: bool
+
+    @property
+    def luma(self) -> Noise:
+        levels, share = min(4 + 0.3 * self.roughness, 20), min(0.05 + 0.003 * self.roughness, 0.22)
+        if self.resampling:  # which also hides how rough a picture once was
+            return Noise(1, (levels, max(levels, 14)), (share, 0.22))
+        most_levels, most_share = min(2 + 0.8 * self.roughness, 20), min(0.02 + 0.015 * self.roughness, 0.22)
+        return Noise(1, (min(levels, most_levels), most_levels), (min(share, most_share), most_share))
+
+    @property
+    def chroma(self) -> Noise:
+        levels = min(5 + 0.3 * self.roughness, 21)
+        return Noise(2, (levels, max(levels, 12)), (min(0.15 + 0.005 * self.roughness, 0.5), 0.5))
 
 
 class Tone(NamedTuple):
@@ -61,11 +71,9 @@ def same_pixels(first: Array, second: Array, allowance: Allowance) -> Tone | Non
     (luma, *chroma), (other_luma, *other_chroma) = (
         cv2.split(cv2.cvtColor(each, cv2.COLOR_RGB2YCrCb)) for each in (dark, bright)
     )
-    if not _within_noise(luma, other_luma, LUMA, allowance.roughness) or _lost_color(chroma, other_chroma):
+    if not _within_noise(luma, other_luma, allowance.luma) or _lost_color(chroma, other_chroma):
         return None
-    if not all(
-        _within_noise(*planes, CHROMA, allowance.roughness) for planes in zip(chroma, other_chroma, strict=True)
-    ):
+    if not all(_within_noise(*planes, allowance.chroma) for planes in zip(chroma, other_chroma, strict=True)):
         return None
     return Tone(means[1] / means[0], clipped)
 
@@ -103,7 +111,7 @@ def _tone_curve(dark: Array, bright: Array, gamma: bool) -> Array:
     return min(tables, key=lambda table: float(np.abs(table.clip(0, 255)[x] - y).mean()))
 
 
-def _within_noise(first: Array, second: Array, noise: Noise, roughness: float) -> bool:
+def _within_noise(first: Array, second: Array, noise: Noise) -> bool:
     width = int(4 * noise.blur) + 1
     window = np.ones((width + 2, width + 2), np.uint8)
     first, second = (cv2.GaussianBlur(each, (width, width), noise.blur) for each in (first, second))
@@ -116,9 +124,7 @@ def _within_noise(first: Array, second: Array, noise: Noise, roughness: float) -
     some_errors, some_contrast = errors[::stride, ::stride].ravel(), contrast[::stride, ::stride].ravel()
     flat, edges = (some_contrast < 24) & (some_contrast > 1), some_contrast >= 24
     levels = np.clip(SPREAD * 1.5 * some_errors[flat].sum() / (flat.sum() + 20), *noise.levels)
-    levels = max(levels, noise.levels[0] + min(0.3 * roughness, 16))
     share = np.clip(SPREAD * some_errors[edges].sum() / (some_contrast[edges].sum() + 5000), *noise.share)
-    share = max(share, min(noise.share[0] + 0.003 * roughness, noise.share[1]))
     if some_errors.mean() > 0.25 * (noise.levels[1] + noise.share[1] * some_contrast.mean()):
         return False
     return not cv2.countNonZero(cv2.subtract(errors, cv2.convertScaleAbs(contrast, alpha=share, beta=levels)))

@@ -71,6 +71,12 @@ def fidelity(first: Window, second: Window) -> int:
     return _larger(sum(second.steps or ()), sum(first.steps or ()), 1.2)
 
 
+def blockiness(grey: Array) -> float:
+    """Return how much larger the steps between JPEG's blocks are than those within them: 1 if it has no blocks."""
+    steps = np.abs(np.diff(grey.astype(np.int16), axis=1)).clip(max=16).mean(axis=0) + 0.05
+    return float(steps[BLOCK - 1 :: BLOCK].mean() / steps.mean()) if len(steps) > 4 * BLOCK else 1
+
+
 def _larger(first: float, second: float, margin: float) -> int:
     return (first > margin * second) - (second > margin * first)
 

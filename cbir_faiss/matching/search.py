@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 Region: TypeAlias = list[tuple[float, float]]
 
-PATIENCE = 8  # candidates that may fail in a row before the rest are given up
+PATIENCE, PATIENCE_AFTER_MATCH = 12, 4  # candidates that may fail in a row before the rest are given up
 SCAN_ROWS = 128
 
 
@@ -120,13 +120,13 @@ def _verified(
     query = LocalFeatures.from_values(column.of(row))
     # Votes order the matches only roughly, so more than k are verified.
     for slots in _candidates(snapshot, selection, column, row, 2 * k + PATIENCE):
-        failures = 0
+        patience = PATIENCE
         for slot in slots[slots != own].tolist():
             [stored] = _read(snapshot, column, np.array([slot]))
             if shared := verify(query, stored):
-                failures = 0
+                patience = PATIENCE_AFTER_MATCH
                 yield slot, shared
-            elif (failures := failures + 1) == PATIENCE:
+            elif (patience := patience - 1) == 0:
                 break
 
 

@@ -11,8 +11,8 @@ from cbir_faiss.descriptors.keypoints import Points
 from cbir_faiss.images.decode import decode_frame
 from cbir_faiss.matching.geometry import Array
 
-SIDE = 128
-POINTS = 96
+SIDE = 160
+POINTS = 112
 THUMBNAIL = 48
 BACKGROUNDS = (255, 170, 85, 0)  # a cut-out is sketched on each, as a copy may have been flattened onto any color
 FLAT_LINE = 12  # the range of grey levels within which a row or column belongs to a border
@@ -27,7 +27,7 @@ class Sketch(NamedTuple):
     """The width and height at which the points were found."""
     points: Points
     thumbnail: Array
-    """A square of grey levels that spans the picture."""
+    """A slightly blurred square of grey levels that spans the picture."""
     content: Array
     """The left, top, right and bottom of what is within any plain borders, as shares of the picture."""
     signatures: tuple[Array, Array]
@@ -38,7 +38,7 @@ class Sketch(NamedTuple):
     @property
     def is_symbol(self) -> bool:
         """Whether it is a simple drawing. Turned, cropped or dimmed, an arrow or a letter is another picture."""
-        return self.plain > 0.82 and len(self.points) < 36
+        return self.plain > 0.82 and len(self.points) < 40
 
 
 def sketches(content: bytes) -> list[Sketch]:
@@ -66,7 +66,7 @@ def _sketch(image: Image.Image) -> Sketch:
     return Sketch(
         size=image.size,
         points=find_points(grey, POINTS),
-        thumbnail=cv2.resize(grey, (THUMBNAIL, THUMBNAIL), interpolation=cv2.INTER_AREA),
+        thumbnail=cv2.GaussianBlur(cv2.resize(grey, (THUMBNAIL,) * 2, interpolation=cv2.INTER_AREA), (3, 3), 0.6),
         content=np.divide(box, image.size * 2),
         signatures=(_signature(grey, rgb), _signature(grey[top:bottom, left:right], rgb[top:bottom, left:right])),
         plain=float(counts[-4:].sum()) / grey.size,
