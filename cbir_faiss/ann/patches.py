@@ -21,7 +21,7 @@ WHITENING = 0.3  # each principal axis is divided by this power of its variance
 POINTS_PER_LIST = 16
 MOST_BITS = 9  # of each half's quantizer. More IVF lists would be slow to open.
 TRAINING_POINTS = 32_768
-PROBES = 4
+PROBES = 3
 
 
 class PatchIndex:

@@ -15,6 +15,7 @@ PAIRS = 96  # the likeliest pairs of points, among which agreement is sought
 FEWEST_AGREEING = 4
 LEAST_SIMILARITY = 0.75  # the cosine between the patches of a pair
 GUESSES = 2  # a watermark may agree on one placement, and the picture under it on another
+PLENTY = 100  # inliers, beyond which more would not change the fit
 FEWEST_FOR_PERSPECTIVE = 14  # with fewer pairs, a homography would bend to fit their errors
 
 
@@ -60,8 +61,8 @@ def placements(first: Points, second: Points) -> Iterator[Placement]:
         for agreeing in _agreeing(frames.take(likeliest, mirrored), other_frames.take(nearest[likeliest])):
             guesses.append((likeliest[agreeing], nearest[likeliest[agreeing]], similarities))
     guesses.sort(key=lambda guess: -len(guess[0]))
-    for own, others, similarities in guesses[:GUESSES]:
-        if placement := _grow(frames, other_frames, own, others, similarities):
+    for rank, (own, others, similarities) in enumerate(guesses[:GUESSES]):
+        if len(own) >= FEWEST_AGREEING + 2 * rank and (placement := _grow(frames, other_frames, own, others, similarities)):
             yield placement
 
 
@@ -102,12 +103,13 @@ def _grow(first: _Frames, second: _Frames, own: Array, others: Array, similariti
     own, others = np.divmod(np.flatnonzero(similarities > LEAST_SIMILARITY), similarities.shape[1])
     in_scale = np.abs(np.log2(np.abs(second.arrows[others] / first.arrows[own]) / zoom)) < 0.6
     own, others = own[in_scale], others[in_scale]
-    for _ in range(2):
+    for _ in range(3):
+        earlier = len(placement.first)
         expected = _complex(project(placement.matrix, _real(first.places)))
         near = np.abs(expected[own] - second.places[others]) < 4 * tolerance
         placement = _fit(first, second, own[near], others[near], tolerance)
-        if placement is None:
-            return None
+        if placement is None or len(placement.first) < 1.25 * earlier or len(placement.first) > PLENTY:
+            break
     return placement
 
 
@@ -120,7 +122,7 @@ def _fit(first: _Frames, second: _Frames, own: Array, others: Array, tolerance: 
     if affine is None or not np.isfinite(affine).all():
         return None
     matrix = np.vstack([affine, [0, 0, 1]])
-    if len(own) >= FEWEST_FOR_PERSPECTIVE and inliers.mean() < 0.9:
+    if len(own) >= FEWEST_FOR_PERSPECTIVE and inliers.mean() < 0.75:
         homography, more = cv2.findHomography(places, other_places, cv2.RANSAC, tolerance, maxIters=30)
         if homography is not None and more.sum() > 1.1 * inliers.sum() + 2:
             matrix, inliers = homography, more

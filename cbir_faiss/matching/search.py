@@ -119,7 +119,7 @@ def _verified(
 
     query = LocalFeatures.from_values(column.of(row))
     # Votes order the matches only roughly, so more than k are verified.
-    for slots in _candidates(snapshot, selection, column, row, 2 * k + PATIENCE):
+    for slots in _candidates(snapshot, selection, column, row, k + PATIENCE):
         patience = PATIENCE
         for slot in slots[slots != own].tolist():
             [stored] = _read(snapshot, column, np.array([slot]))

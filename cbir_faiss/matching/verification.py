@@ -95,12 +95,12 @@ def _agreements(coarse: _Side, fine: _Side, jacobian: Array) -> list[float]:
     warped = cv2.remap(smooth, places[..., 0], places[..., 1], cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
     mask = inside.astype(np.float32)
 
-    def local_mean(values: Array, sigma: float) -> Array:
-        mean: Array = cv2.GaussianBlur(values * mask, (0, 0), sigma) / (cv2.GaussianBlur(mask, (0, 0), sigma) + 1e-9)
-        return mean
+    def local_means(planes: list[Array], side: int, sigma: float) -> list[Array]:
+        weights = cv2.GaussianBlur(mask, (side, side), sigma) + 1e-9
+        return [cv2.GaussianBlur(plane * mask, (side, side), sigma) / weights for plane in planes]
 
-    a, b = (local_mean(each - np.float32(128), 0.6) for each in (coarse.features.thumbnail, warped))
-    mean_a, mean_b, aa, bb, ab = (local_mean(each, 1.5)[inside] for each in (a, b, a * a, b * b, a * b))
+    a, b = local_means([coarse.features.thumbnail - np.float32(128), warped - 128], 3, 0.6)
+    mean_a, mean_b, aa, bb, ab = (each[inside] for each in local_means([a, b, a * a, b * b, a * b], 9, 1.5))
     variances = np.abs(aa - mean_a**2), np.abs(bb - mean_b**2)
     agrees = ab - mean_a * mean_b > LEAST_CORRELATION * np.sqrt(variances[0] * variances[1])
     shares = []
