@@ -24,7 +24,7 @@ TAG_SHAPE = (2, SCALES, ANGLES)
 TAGS = math.prod(TAG_SHAPE)
 
 TRAINING_IMAGES = 256
-BUDGET = 300_000  # codes that a query scans, however large the index
+BUDGET = 100_000  # codes that a query scans, however large the index
 FEWEST_NEIGHBORS, MOST_NEIGHBORS = 12, 256
 LEAST_WEIGHT = 0.15  # of a neighbor that is no closer than the others, as among many copies of one picture
 FEWEST_VOTES = 1.0

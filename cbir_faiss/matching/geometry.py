@@ -62,7 +62,9 @@ def placements(first: Points, second: Points) -> Iterator[Placement]:
             guesses.append((likeliest[agreeing], nearest[likeliest[agreeing]], similarities))
     guesses.sort(key=lambda guess: -len(guess[0]))
     for rank, (own, others, similarities) in enumerate(guesses[:GUESSES]):
-        if len(own) >= FEWEST_AGREEING + 2 * rank and (placement := _grow(frames, other_frames, own, others, similarities)):
+        if len(own) >= FEWEST_AGREEING + 2 * rank and (
+            placement := _grow(frames, other_frames, own, others, similarities)
+        ):
             yield placement
 
 
