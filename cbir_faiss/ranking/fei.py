@@ -69,4 +69,8 @@ def reweight(probe: Probe, weighting: Weighting, relevant: Slots, irrelevant: Sl
             if _is_short(column):  # the descriptor's factor alone sets its strength
                 before = np.mean(weighting.components.get(column.name, 1))
                 components[column.name] *= before / (components[column.name].mean() or 1)
+        if probe.text_column and (name := probe.text_column.name) in weights:
+            # The rule would take weight from the words, which part the marks best. They keep their share instead.
+            others = [sum(each.values()) - each[name] for each in (weights, weighting.weights)]
+            weights[name] = weighting.weights[name] * others[0] / others[1]
     return Weighting(weighting.row_format, weights, components)

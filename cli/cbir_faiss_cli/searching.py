@@ -98,6 +98,7 @@ def query(
             elif format:
                 show_names(_paths(index, hits) if format is Format.paths else (hit.id for hit in hits), null)
             else:
+                title += f" and {quoted(text)}" if text not in (None, title) else ""
                 _show_hits(title, hits, offset, learned=bool(relevant or irrelevant) and each.feedback != "ridge")
         if html:
             from cbir_faiss.reports.pages import Section, contact_sheet
