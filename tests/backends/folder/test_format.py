@@ -73,6 +73,20 @@ def test_a_kill_during_the_migration_leaves_format_1(home):
     assert format_of(home) == 2
 
 
+def test_format_2_opens_whole(tmp_path):
+    """It has been compacted, and has an excluded file, a retained one, and a fact that the user has overridden."""
+    home = unpack(2, tmp_path)
+    index = Index.open(home / "index")
+    assert (index.verify().problems, index.ids()) == ([], ["a.png", "added", "shot.jpg"])
+    assert index.features("a.png")["mine"] == pytest.approx([0.6, 0.8])
+    assert ids_of(index.search(id="a.png", where={"camera": "mine", "taken": "2024-06-01T14:30:05"})) == ["shot.jpg"]
+    assert index.update_metadata("shot.jpg", {"camera": None})["camera"] == "Model One"
+    (home / "gone.png").rename(home / "photos/back.png")
+    report = Index.build(home / "photos", home / "index").report
+    assert (report.added, report.unchanged, report.exclude) == (1, 2, ["draft.*"])
+    assert (index.metadata("back.png")["sku"], index.features("back.png")["mine"].tolist()) == ("g", [0, 1])
+
+
 def test_descriptors_give_the_values_that_were_stored(home):
     """If this fails for a descriptor that was changed on purpose, raise its version."""
     index = Index.open(home / "index")
