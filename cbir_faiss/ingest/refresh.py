@@ -81,6 +81,7 @@ class Refresh:
         writer.rename({old: (new, self._file(new, survey.known[old].digest)) for new, old in changes.renamed.items()})
         for id in changes.gone:
             writer.delete(id)
+        self._retention.follow({(old, survey.known[old].digest): new for new, old in changes.renamed.items()})
         self._retention.give_to_copies(kept, set(changes.fresh))
         self._report.renamed = len(changes.renamed.keys() | survey.respelled.keys())
         self._report.removed, self._report.retained = len(changes.gone), len(kept)

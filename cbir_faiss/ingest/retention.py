@@ -6,7 +6,7 @@ back to its own id where it can, and otherwise to one new file and one existing 
 """
 
 import os
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property
 
@@ -54,6 +54,11 @@ class Retention:
     def keep_waiting(self, id: str, row: Metadata) -> None:
         """Retain the metadata that was given for a file that can't be read yet."""
         self._put(Retained(id, NO_PICTURE, self._take_waiting(id) | row, {}))
+
+    def follow(self, new_ids: Mapping[tuple[str, bytes], str]) -> None:
+        """Note that images were renamed. `new_ids` is by old id and digest."""
+        if new_ids:
+            self._table.rename_heirs(new_ids)
 
     def give_to_copies(self, kept: Sequence[Retained], edited: Collection[str]) -> None:
         """Pass what removed images had to identical files that are still indexed, unless they say otherwise."""
@@ -136,16 +141,13 @@ class Retention:
         id, same = entry.record.id, self._same_picture(entry)
         metadata: Metadata = {}
         if own := self._own(entry):
-            metadata = self._latest(own)
-            if own.digest == _digest(entry) or own in same:
+            metadata = self._claim(own, id)
+            if own.digest == _digest(entry) or own in same:  # otherwise its vectors stay, for the picture as it was
                 same.insert(0, own)
                 self._table.delete(own.id, own.digest)
-            else:  # its vectors stay, for the picture as it was
-                self._table.set_heir(own, id, claimed=True)
         elif others := [retained for retained in same if self._is_free(retained)]:
             other = max(others, key=lambda retained: (retained.heir is None, _shared_ending(id, retained.id)))
-            metadata = self._latest(other)
-            self._table.set_heir(other, id, claimed=True)
+            metadata = self._claim(other, id)
         if metadata:
             self.restored.add(id)
         return self._with_vectors(merged(entry.with_metadata(metadata), self._take_waiting(id)), same)
@@ -179,13 +181,14 @@ class Retention:
     def _indexed_digests(self) -> set[bytes]:
         return {content_digest for _, content_digest in self._writer.digests()}
 
-    def _latest(self, retained: Retained) -> Metadata:
-        """Return the metadata, as the user left it under any id that the picture has since had and lost."""
+    def _claim(self, retained: Retained, id: str) -> Metadata:
+        """Hand the metadata to `id`, as the user left it under the last id that the picture has had and lost."""
+        self._table.set_heir(retained, id, claimed=True)
         if not retained.heir or self._found(retained.heir) == retained.digest:
             return retained.metadata
         for later in self._table.with_id(retained.heir):
             if later.digest == retained.digest and later.number > retained.number:
-                return self._latest(later)
+                return self._claim(later, id)
         if self._writer.has(retained.heir):
             heir = self._writer.get(retained.heir)
             if _digest(heir) == retained.digest and self._has_moved(heir):

@@ -3,6 +3,7 @@
 import shutil
 import sqlite3
 from contextlib import closing
+from random import Random
 
 import numpy as np
 import pytest
@@ -242,3 +243,17 @@ def test_altered_retained_metadata_is_never_given_back(home):
         home.build()
     home.index.purge()
     assert home.build().added == 2
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_metadata_follows_a_picture_through_random_moves(home, seed):
+    random, place, sku = Random(seed), "main/nas/a.png", "a"
+    (home.root / "away").mkdir()
+    for step in range(12):
+        place, earlier = f"{random.choice(['main', 'other', 'other', 'away'])}/{random.randrange(2)}.png", place
+        home.move(earlier, place)
+        home.build(*random.sample(["main", "other"], 2))
+        if not place.startswith("away"):
+            id = place.removeprefix("main/")
+            assert home.given(id) == ({"sku": sku}, A[1])
+            sku = home.index.update_metadata(id, {"sku": step})["sku"]

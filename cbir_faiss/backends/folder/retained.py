@@ -3,6 +3,7 @@
 import json
 import sqlite3
 from base64 import b64decode, b64encode
+from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple
 
@@ -63,6 +64,13 @@ class RetainedTable:
     def set_heir(self, retained: Retained, heir: str, claimed: bool) -> None:
         update = "UPDATE retained SET heir = ?, claimed = ? WHERE id = ? AND digest = ?"
         self._run(update, (heir, claimed, retained.id, retained.digest))
+
+    def rename_heirs(self, new_ids: Mapping[tuple[str, bytes], str]) -> None:
+        """Follow heirs to their new ids, which are given by old id and digest."""
+        listed = self._run("SELECT number, heir, digest FROM retained WHERE heir != id").fetchall()
+        for number, heir, content_digest in listed:
+            if new_id := new_ids.get((heir, content_digest)):
+                self._run("UPDATE retained SET heir = ? WHERE number = ?", (new_id, number))
 
     def delete(self, id: str, content_digest: bytes) -> None:
         self._run("DELETE FROM retained WHERE id = ? AND digest = ?", (id, content_digest))
