@@ -1,14 +1,19 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+PYTEST := pytest -q -n auto --maxprocesses 4 --dist loadfile
 
-.PHONY: demo test check generated
+.PHONY: demo test test-lowest check generated
 
 demo: $(VENV)/.plain
 	$(BIN)/cbir-faiss demo
 
 test: $(VENV)/.test
-	$(BIN)/pytest -q -n auto --maxprocesses 4 --dist loadfile
+	$(BIN)/$(PYTEST)
+
+# At the lowest versions that pyproject.toml allows. The page's tests depend on browsers, not on those.
+test-lowest: $(VENV)-lowest/.test
+	$(VENV)-lowest/bin/$(PYTEST) --ignore tests/page
 
 check: $(VENV)/.lint
 	$(BIN)/ruff check .
@@ -26,6 +31,11 @@ $(BIN)/python:
 
 $(VENV)/.plain: pyproject.toml | $(BIN)/python
 	$(BIN)/pip install -q -e .
+	@touch $@
+
+$(VENV)-lowest/.test: $(VENV)/.lint
+	$(BIN)/uv venv -q --clear --python $(BIN)/python $(@D)
+	$(BIN)/uv pip install -q --python $(@D) --resolution lowest-direct -e '.[test]'
 	@touch $@
 
 # One for each extra, as in: make .venv/.bench

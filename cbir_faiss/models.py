@@ -39,6 +39,8 @@ def as_id(value: Id) -> str:
 
 def _as_scalar(value: object) -> object:
     """Return a value from a database or from NumPy as the text or number that filters compare."""
+    if isinstance(value, str) and "\0" in value:
+        raise ValueError("a filter's text can't hold NUL")
     if isinstance(value, date | UUID):
         return value.isoformat() if isinstance(value, date) else str(value)
     if isinstance(value, Integral | Decimal) and not isinstance(value, bool):
