@@ -2,6 +2,7 @@
 
 const SVG = "http://www.w3.org/2000/svg";
 const FOCUSABLE = "a[href], button:enabled, input:enabled, select, summary";
+const NOT_ATTRIBUTES = new Set(["key", "onmount", "style", "value", "checked"]);
 const descriptions = new WeakMap(); // what each node was last drawn from
 
 /**
@@ -27,7 +28,8 @@ export function draw(root, ...children) {
   for (const element of added) descriptions.get(element).properties.onmount?.(element);
 }
 
-const identity = ({ tag, properties }, position) => JSON.stringify([tag, properties?.key ?? position]);
+const identity = ({ tag, properties }, position) =>
+  properties?.key === undefined ? `${tag} at ${position}` : `${tag} for ${properties.key}`;
 
 function drawChildren(parent, children, added) {
   const names = children.map(identity);
@@ -58,25 +60,25 @@ function create({ tag }, parent, added) {
 
 function drawElement(element, { properties, children }, added) {
   const before = descriptions.get(element)?.properties ?? {};
-  const { key, onmount, style, value, checked, ...others } = { ...unset(before), ...properties };
-  for (const [name, setting] of Object.entries(others)) {
-    // A handler's result is dropped, as `false` would cancel the event.
-    if (name.startsWith("on")) element[name] = setting && ((event) => void setting(event));
-    else if (setting !== before[name]) setAttribute(element, name, setting);
-  }
-  for (const [name, setting] of Object.entries({ ...unset(before.style), ...style })) {
-    element.style.setProperty(name, setting ?? "");
-  }
+  const { style, value, checked } = properties;
+  forChanges(before, properties, (name, setting) => setProperty(element, name, setting));
+  forChanges(before.style, style, (name, setting) => element.style.setProperty(name, setting ?? ""));
   drawChildren(element, children, added);
   // Last, as a slider's value depends on its bounds, and a menu's on its options.
   if (value !== undefined && element.value !== String(value)) element.value = value;
   if (checked !== undefined) element.checked = checked;
 }
 
-const unset = (object = {}) => Object.fromEntries(Object.keys(object).map((name) => [name, undefined]));
+function forChanges(before, after, apply) {
+  for (const name in before) if (after?.[name] === undefined) apply(name, undefined);
+  for (const name in after) if (after[name] !== before?.[name]) apply(name, after[name]);
+}
 
-function setAttribute(element, name, setting) {
-  if (setting == null || (setting === false && !name.startsWith("aria-"))) element.removeAttribute(name);
+function setProperty(element, name, setting) {
+  if (NOT_ATTRIBUTES.has(name)) return;
+  // A handler's result is dropped, as `false` would cancel the event.
+  if (name.startsWith("on")) element[name] = setting && ((event) => void setting(event));
+  else if (setting == null || (setting === false && !name.startsWith("aria-"))) element.removeAttribute(name);
   else element.setAttribute(name, setting);
 }
 

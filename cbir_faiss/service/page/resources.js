@@ -4,11 +4,13 @@
 import { update } from "./state.js";
 
 const AT_ONCE = 4; // of a browser's six connections, so that a search never queues behind thumbnails
+const GATHER = 60; // milliseconds in which arrivals share one drawing
 const SPARE = 300; // how many are kept that nothing shows just now
 
 const resources = new Map(); // the most recently wanted last
-let wanted = new Map();
-let frame;
+let wanted = new Map(); // by the drawing that is under way
+let queue = [];
+let redraw = null;
 
 /** Return {value} or {error} if the resource has been loaded, and otherwise {}. `load` takes an abort signal. */
 export function want(keyParts, load) {
@@ -26,9 +28,14 @@ export function loadWanted() {
     const isSurplus = !resource.result || resources.size > wanted.size + SPARE;
     if (!wanted.has(key) && isSurplus) forget(key);
   }
-  const unfinished = [...wanted.values()].filter((resource) => !resource.result);
-  for (const resource of unfinished.slice(0, AT_ONCE)) if (!resource.loading) start(resource);
+  queue = [...wanted.values()];
   wanted = new Map();
+  loadNext();
+}
+
+function loadNext() {
+  queue = queue.filter((resource) => !resource.result);
+  for (const resource of queue.slice(0, AT_ONCE)) if (!resource.loading) start(resource);
 }
 
 /** Give whatever failed another try. */
@@ -43,8 +50,11 @@ async function start(resource) {
   } catch (error) {
     resource.result = { error };
   }
-  cancelAnimationFrame(frame);
-  frame = requestAnimationFrame(() => update());
+  loadNext();
+  redraw ??= setTimeout(() => {
+    redraw = null;
+    update();
+  }, GATHER);
 }
 
 function forget(key) {

@@ -3,7 +3,7 @@
 import { openView, searchFrom, toggleMark } from "../actions.js";
 import { textOf } from "../conditions.js";
 import { h } from "../dom.js";
-import { addressOf, kindOf, shownOf, withSubject } from "../query.js";
+import { addressOf, kindOf, PAGE, shownOf, withSubject } from "../query.js";
 import { button, DRAGGED_ID, icon, iconButton, link, shortName } from "./parts.js";
 import { picture, wantPicture } from "./pictures.js";
 
@@ -11,12 +11,16 @@ export const MARKS = { relevant: "More like", irrelevant: "Fewer like" };
 
 export function cards(state) {
   const { query, answer, waitingFor } = state;
+  // Pictures load in the order that they are wanted, so start about where the page is scrolled to.
+  const hits = answer?.hits ?? [];
+  const firstInView = Math.floor((hits.length * scrollY) / document.body.scrollHeight);
+  for (const { id } of hits.slice(firstInView, firstInView + PAGE)) wantPicture(state, id);
   // Blank cards are as tall as real ones, so that Back can return to the same place in the list.
   const blank = () => h("li", { class: "blank", "aria-hidden": true }, h("span", { class: "frame" }));
   return h(
     "ul",
     { id: "results", "aria-label": "Results", "aria-busy": Boolean(waitingFor), onkeydown: moveFocus },
-    answer ? answer.hits.map((hit) => card(state, hit)) : Array.from({ length: shownOf(query) }, blank),
+    answer ? hits.map((hit) => card(state, hit)) : Array.from({ length: shownOf(query) }, blank),
   );
 }
 

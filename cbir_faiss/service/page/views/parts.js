@@ -85,10 +85,11 @@ export function dialog(properties, close, ...children) {
 export const closeDialog = ({ currentTarget }) => currentTarget.closest("dialog").close();
 
 const ENDING = 12; // characters
+const segmenter = new Intl.Segmenter();
 
 /** An id on one line. A long one loses its middle, as both ends tell ids apart. */
 export function shortName(id) {
-  const letters = Array.from(new Intl.Segmenter().segment(id), ({ segment }) => segment);
+  const letters = Array.from(segmenter.segment(id), ({ segment }) => segment);
   const ends = [letters.slice(0, -ENDING), letters.slice(-ENDING)];
   return h(
     "p",

@@ -70,7 +70,7 @@ function conditions(query) {
     Object.entries(query.where ?? {}).map(([key, condition]) =>
       chip(key, describe(key, condition), () => removeFilter(key)),
     ),
-    isGrouped && chip(-1, `one for each ${query.group_by}`, () => refine({ group_by: undefined })),
+    isGrouped && chip(undefined, `one for each ${query.group_by}`, () => refine({ group_by: undefined })),
   );
 }
 
