@@ -80,5 +80,20 @@ def test_a_match_is_outlined_in_both_pictures(visitor, tmp_path):
             assert bounds("#why") == pytest.approx([0, 0, 320, 240], abs=6)
             person.clicks("Find pictures like this")
             person.sees_results(id="scene1")
+            assert sorted(person.shares("#descriptors")) == SMALL  # keypoints take no weight
             person.clicks("The same picture")
             person.reads("#ending", "No match")
+
+
+def test_supplied_vectors_rank_from_an_id(visitor, empty):
+    ids = ["a", "b", "c"]
+    for number, id in enumerate(ids):
+        empty.add(id, picture(number))
+    empty.add_vectors("mine", np.array([[1, 0], [0, 1], [1, 0.1]]), ids, metric="cosine")
+    with Site(empty) as site:
+        person = visitor(site)
+        person.opens("?id=a")
+        person.clicks("Fine-tune")
+        person.types("mine", Keys.END)
+        eventually(lambda: person.asked("weights"), {"mine": 100})
+        person.sees_results(id="a", weights={"mine": 1})

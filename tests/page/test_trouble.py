@@ -74,7 +74,7 @@ def test_the_page_follows_a_changing_index(visitor, tmp_path):
         Index.build(folder, tmp_path / "index").close()
         (folder / "gone.png").unlink()
         person.run("dispatchEvent(new Event('focus'))")
-        person.clicks("Changed · Refresh")
+        person.clicks("Refresh the results")
         person.sees_results(id="0.png")
         person.reads("#notice", "no longer marked: 1.png")
         eventually(lambda: (is_red("red.png"), is_red("blue.png")), (False, True))

@@ -8,9 +8,10 @@ export const sum = (numbers) => numbers.reduce((total, number) => total + number
 
 export const aspectOf = (info, name) => info.descriptors[name]?.aspect ?? "other";
 
-/** Return the descriptors that can answer a kind of query. */
-export function descriptorsFor(info, kind) {
-  return Object.keys(info.descriptors).filter((name) => info.descriptors[name].answers.includes(kind));
+/** Return the descriptors that can rank from an "image", a "palette", "text" or what is "stored" for an id. */
+export function descriptorsFor(info, source) {
+  const ranks = ({ metric, answers }) => metric !== "keypoints" && (source === "stored" || answers.includes(source));
+  return Object.keys(info.descriptors).filter((name) => ranks(info.descriptors[name]));
 }
 
 /** Return [{aspect, names}] for the aspects that these descriptors belong to. */

@@ -47,7 +47,8 @@ function header(state) {
     {},
     link({ class: "brand", href: "./", "aria-label": "cbir-faiss, start again" }, goHome, logo()),
     info && descriptorsFor(info, "text").length > 0 && wordsForm(state),
-    isOutdated && button({ class: "outdated", onclick: () => load() }, "Changed · Refresh"),
+    isOutdated &&
+      button({ class: "outdated", title: "The collection has changed", onclick: () => load() }, "Refresh the results"),
     h("span", { id: "total" }, info && counted(info.total, "picture")),
   );
 }

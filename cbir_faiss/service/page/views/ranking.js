@@ -19,7 +19,8 @@ const PRESETS = {
 export function ranking(state) {
   const { info, query } = state;
   const kind = kindOf(query);
-  const names = descriptorsFor(info, kind);
+  const isStored = query.id && !query.box && !query.ignore_background; // then vectors that the user supplied count too
+  const names = descriptorsFor(info, isStored ? "stored" : kind);
   const aspects = byAspect(info, names);
 
   const preset = query.preset ?? (kind === "image" && !query.weights ? info.default_preset : undefined);
@@ -74,7 +75,7 @@ function presets(info, kind, names, chosen) {
   function chip(name) {
     const [label, hint] = order.includes(name) ? PRESETS[name] : [name, "A saved mix"];
     const disabled = !isUsable(info.presets[name], names);
-    const title = disabled ? "This needs a picture to search from" : hint;
+    const title = disabled ? "This search has nothing that this preset compares" : hint;
     const onclick = () => refine({ preset: name, weights: undefined });
     return button({ key: name, "aria-pressed": name === chosen, disabled, title, onclick }, label);
   }
