@@ -65,6 +65,8 @@ def same_pixels(first: Array, second: Array, allowance: Allowance) -> Tone | Non
     if allowance.dimming and max(means) - min(means) > 1.5:
         if min(means) < DARKEST * max(means):
             return None
+        if max(means) > 1.08 * min(means):  # a strong curve magnifies the noise
+            allowance = allowance._replace(resampling=True)
         curve = _tone_curve(dark, bright, allowance.gamma)
         clipped = bool(np.mean(curve[_sample(dark)] > 266) > 0.01)
         dark = cv2.LUT(dark, curve.clip(0, 255).round().astype(np.uint8))

@@ -14,7 +14,7 @@ from cbir_faiss.matching.geometry import Array
 SIDE = 160
 POINTS = 112
 THUMBNAIL = 48
-BACKGROUNDS = (255, 170, 85, 0)  # a cut-out is sketched on each, as a copy may have been flattened onto any color
+BACKGROUNDS = (255, 192, 128, 64, 0)  # a cut-out is sketched on each, as a copy may be flattened onto any color
 FLAT_LINE = 12  # the range of grey levels within which a row or column belongs to a border
 FREQUENCIES = 6  # of the signature, along each side
 
