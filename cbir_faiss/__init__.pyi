@@ -13,7 +13,7 @@ from .export import rescaled_query as rescaled_query
 from .index import Index as Index
 from .ingest.report import BuildReport as BuildReport
 from .ingest.report import Skipped as Skipped
-from .matching.report import Duplicates as Duplicates
+from .matching.duplicates.report import Duplicates as Duplicates
 from .matching.search import Match as Match
 from .matching.search import Matches as Matches
 from .models import Query as Query

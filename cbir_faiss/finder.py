@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from typing import TypedDict, Unpack
 
 from cbir_faiss.images.sources import ImageSource
-from cbir_faiss.matching.duplicates import DuplicatesQuery, find_duplicates
-from cbir_faiss.matching.report import Duplicates
+from cbir_faiss.matching.duplicates.query import DuplicatesQuery, find_duplicates
+from cbir_faiss.matching.duplicates.report import Duplicates
 from cbir_faiss.matching.search import Matches, MatchQuery, find_matches
 from cbir_faiss.models import Id, OnProgress, Where, parse
 from cbir_faiss.reader import IndexReader, Location

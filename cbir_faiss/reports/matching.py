@@ -9,7 +9,7 @@ from cbir_faiss.images.decode import decode
 from cbir_faiss.images.sources import ImageSource
 from cbir_faiss.images.thumbnails import THUMBNAIL_SIZE, encode
 from cbir_faiss.index import Index
-from cbir_faiss.matching.report import Duplicates, Member, in_units
+from cbir_faiss.matching.duplicates.report import Duplicates, Member, in_units
 from cbir_faiss.matching.search import Matches
 from cbir_faiss.reports.rendering import data_url, render
 

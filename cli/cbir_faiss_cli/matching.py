@@ -8,7 +8,7 @@ from typer import Argument, Option
 
 from cbir_faiss import Duplicates, Index, InputError, Matches
 from cbir_faiss.images.sources import MAX_BYTES
-from cbir_faiss.matching.report import in_units
+from cbir_faiss.matching.duplicates.report import in_units
 from cbir_faiss.matching.search import Region
 from cbir_faiss_cli import options
 from cbir_faiss_cli.output import progress, say, show, show_json, show_table

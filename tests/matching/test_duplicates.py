@@ -10,7 +10,7 @@ from PIL import ExifTags, Image, ImageOps
 from benchmarks.copies import COPIES, NEAR_MISSES, cut_out, saved, written
 from benchmarks.edits import jpeg
 from cbir_faiss import Index, InputError
-from cbir_faiss.matching.grouping import gather
+from cbir_faiss.matching.duplicates.grouping import gather
 from tests.support import picture
 
 
@@ -85,6 +85,12 @@ def test_a_picture_is_not_given_up_for_a_small_whole_or_for_a_captioned_one(inde
     assert indexed({name: png(image) for name, image in files.items()}).duplicates() == []
 
 
+def test_small_print_in_a_border_is_part_of_the_picture(indexed, scenes):
+    bordered = ImageOps.expand(scenes["coffee"], 30, "white")
+    signed = written(bordered, (40, bordered.height - 30), "no. 7", 8)
+    assert indexed({"plain.png": png(scenes["coffee"]), "signed.png": png(signed)}).duplicates() == []
+
+
 def test_frames_after_the_first_count(indexed, scenes):
     def pages(second, **options):
         return saved(scenes["coffee"].copy(), "TIFF", save_all=True, append_images=[scenes[second].copy()], **options)
@@ -107,7 +113,7 @@ def test_frames_of_a_still_burst_differ_by_their_time(indexed, scenes):
 
 def test_a_raw_file_and_its_jpeg_are_both_kept(indexed, scenes, monkeypatch):
     for module in ("copies", "look_alikes"):
-        monkeypatch.setattr(f"cbir_faiss.matching.{module}.is_raw_name", lambda path: path.endswith(".tif"))
+        monkeypatch.setattr(f"cbir_faiss.matching.duplicates.{module}.is_raw_name", lambda path: path.endswith(".tif"))
     raw = saved(scenes["coffee"], "TIFF")
     index = indexed({"raw-again.tif": raw, "raw.tif": raw, "shot.jpg": jpeg(scenes["coffee"], 95)})
     assert index.duplicates() == [["raw.tif", "raw-again.tif"]]

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from PIL import Image
 
-from cbir_faiss.matching.alignment import absolute, extent, resampled
+from cbir_faiss.matching.duplicates.alignment import absolute, extent, resampled
 from cbir_faiss.matching.geometry import Array
 
 BLOCK = 8
@@ -56,7 +56,7 @@ def fidelity(first: Window, second: Window) -> int:
     """
     (first_fits, first_error), (second_fits, second_error) = _rounding(first, second), _rounding(second, first)
     if first_fits and second_fits:  # the finer one holds nothing that the coarser one lacks
-        return _larger(sum(first.steps or ()), sum(second.steps or ()), 1.2)
+        return larger(sum(first.steps or ()), sum(second.steps or ()), 1.2)
     if first_fits or second_fits:
         error, other = (first_error, second) if first_fits else (second_error, first)
         is_source = error < (EVEN if other.is_lossy else EXACT)
@@ -66,9 +66,9 @@ def fidelity(first: Window, second: Window) -> int:
         sum(int(np.count_nonzero(np.abs(_coefficients(each.grey, one.grid)) > 1.5)) for one in (first, second))
         for each in (first, second)
     )
-    if larger := second.is_lossy - first.is_lossy or _larger(detail, other_detail, 1.2):
-        return larger
-    return _larger(sum(second.steps or ()), sum(first.steps or ()), 1.2)
+    if favored := second.is_lossy - first.is_lossy or larger(detail, other_detail, 1.2):
+        return favored
+    return larger(sum(second.steps or ()), sum(first.steps or ()), 1.2)
 
 
 def blockiness(grey: Array) -> float:
@@ -77,8 +77,9 @@ def blockiness(grey: Array) -> float:
     return float(steps[BLOCK - 1 :: BLOCK].mean() / steps.mean()) if len(steps) > 4 * BLOCK else 1
 
 
-def _larger(first: float, second: float, margin: float) -> int:
-    return (first > margin * second) - (second > margin * first)
+def larger(first: float, second: float, margin: float) -> int:
+    """Return 1 if the first number is more than `margin` times the second, −1 for the reverse, and otherwise 0."""
+    return int(first > margin * second) - int(second > margin * first)
 
 
 def _rounding(own: Window, other: Window) -> tuple[bool, float]:

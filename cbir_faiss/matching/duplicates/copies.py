@@ -12,13 +12,14 @@ from threadpoolctl import threadpool_limits
 from cbir_faiss.errors import ImageError
 from cbir_faiss.images.decode import decode_frame, read_header
 from cbir_faiss.images.names import is_raw_name
-from cbir_faiss.matching.alignment import Alignment, rough_alignment
-from cbir_faiss.matching.comparison import Picture, Verdict, compare
-from cbir_faiss.matching.files import File
-from cbir_faiss.matching.grouping import gather
-from cbir_faiss.matching.pairs import likely_pairs
-from cbir_faiss.matching.report import IDENTICAL, KEEP, Member
-from cbir_faiss.matching.sketch import Sketch, sketches
+from cbir_faiss.matching.duplicates.alignment import Alignment, rough_alignment
+from cbir_faiss.matching.duplicates.comparison import Verdict, compare
+from cbir_faiss.matching.duplicates.files import File
+from cbir_faiss.matching.duplicates.grouping import gather
+from cbir_faiss.matching.duplicates.pairs import likely_pairs
+from cbir_faiss.matching.duplicates.picture import Picture
+from cbir_faiss.matching.duplicates.report import IDENTICAL, KEEP, Member
+from cbir_faiss.matching.duplicates.sketch import Sketch, sketches
 from cbir_faiss.models import OnProgress
 from cbir_faiss.processes import usable_cores
 

@@ -10,8 +10,8 @@ from cbir_faiss.ann.projection import principal_axes, training_sample
 from cbir_faiss.backends.interface import Snapshot
 from cbir_faiss.errors import InputError, quoted
 from cbir_faiss.images.names import is_raw_name
-from cbir_faiss.matching.files import indexed_files, one_name_each
-from cbir_faiss.matching.report import LOOK_ALIKE, Member
+from cbir_faiss.matching.duplicates.files import indexed_files, one_name_each
+from cbir_faiss.matching.duplicates.report import LOOK_ALIKE, Member
 from cbir_faiss.models import OnProgress, Ranking
 from cbir_faiss.ranking.plan import make_plan
 from cbir_faiss.ranking.weighting import Weighting

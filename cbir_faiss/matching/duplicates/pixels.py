@@ -10,6 +10,8 @@ from cbir_faiss.matching.geometry import Array
 
 SAMPLES = 4000  # pixels from which a change of tone is estimated
 SPREAD = 7  # the largest error that noise explains, in means of the error
+SEAM = 6  # pixels of a border, into which JPEG's blocks smear the picture
+LUMA = np.array([0.299, 0.587, 0.114])
 DARKEST = 0.3  # the least gain of a dimmed copy
 
 
@@ -80,13 +82,13 @@ def same_pixels(first: Array, second: Array, allowance: Allowance) -> Tone | Non
     return Tone(means[1] / means[0], clipped)
 
 
-def is_plain(strip: Array) -> bool:
-    """Return whether RGB pixels have one color, but for compression's noise."""
-    if not strip.size:
-        return True
-    smooth = cv2.blur(strip, (3, 3))
-    color = np.median(_sample(smooth), axis=0)
-    return bool(cv2.inRange(smooth, color - 12, color + 12).all()) and float(cv2.meanStdDev(smooth)[1].max()) < 2.5
+def is_plain_border(strip: Array) -> bool:
+    """Return whether RGB pixels have one color, but for compression's noise. The first row touches the picture."""
+    smooth = cv2.blur(strip[min(2, len(strip) // 2) :], (3, 3))
+    seam, rest = np.split(smooth, [min(SEAM, len(smooth) // 2)])
+    color = np.median(_sample(rest), axis=0)
+    is_even = cv2.inRange(rest, color - 12, color + 12).all() and cv2.meanStdDev(rest)[1].max() < 2.5
+    return bool(is_even and np.abs((seam - color) @ LUMA).max(initial=0) < 32)
 
 
 def _sample(pixels: Array) -> Array:

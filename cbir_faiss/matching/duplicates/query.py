@@ -6,8 +6,8 @@ from pydantic import Field
 
 from cbir_faiss.backends.interface import Snapshot
 from cbir_faiss.errors import InputError
-from cbir_faiss.matching.files import indexed_files, one_name_each, outside_files
-from cbir_faiss.matching.report import Duplicates
+from cbir_faiss.matching.duplicates.files import indexed_files, one_name_each, outside_files
+from cbir_faiss.matching.duplicates.report import Duplicates
 from cbir_faiss.models import Filter, OnProgress, Ranking, Text, Weights
 
 THRESHOLD = 0.06  # by the copies preset. From here, different pictures on one plain backdrop start to pair.
@@ -30,7 +30,7 @@ def find_duplicates(snapshot: Snapshot, query: DuplicatesQuery, progress: OnProg
         return _verified(snapshot, query, progress)
     if query.folder is not None:
         raise InputError("a folder is compared by its pixels, so it takes no threshold, preset or weights.")
-    from cbir_faiss.matching.look_alikes import look_alikes  # it imports FAISS
+    from cbir_faiss.matching.duplicates.look_alikes import look_alikes  # it imports FAISS
 
     preset = "copies" if query.preset is None and query.weights is None else query.preset
     ranking = Ranking.model_validate({"preset": preset, "weights": query.weights, "where": query.where})
@@ -39,7 +39,7 @@ def find_duplicates(snapshot: Snapshot, query: DuplicatesQuery, progress: OnProg
 
 
 def _verified(snapshot: Snapshot, query: DuplicatesQuery, progress: OnProgress) -> Duplicates:
-    from cbir_faiss.matching.copies import Copies  # it imports OpenCV and FAISS
+    from cbir_faiss.matching.duplicates.copies import Copies  # it imports OpenCV and FAISS
 
     left_out: dict[str, str] = {}
     selection = snapshot.select(query.where)

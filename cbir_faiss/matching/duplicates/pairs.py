@@ -7,8 +7,8 @@ import numpy as np
 from cbir_faiss.ann.neighbors import neighbor_pairs
 from cbir_faiss.ann.patches import PatchIndex, is_left_handed
 from cbir_faiss.descriptors.keypoints import Points
+from cbir_faiss.matching.duplicates.sketch import Sketch
 from cbir_faiss.matching.geometry import Array
-from cbir_faiss.matching.sketch import Sketch
 from cbir_faiss.vectors.arrays import batches
 
 SIGNATURE_NEIGHBORS = 4

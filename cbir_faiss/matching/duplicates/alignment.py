@@ -8,8 +8,8 @@ import numpy as np
 from PIL import Image
 
 from cbir_faiss.descriptors.keypoints import orientations
+from cbir_faiss.matching.duplicates.sketch import THUMBNAIL, Sketch
 from cbir_faiss.matching.geometry import Array, corners, placements, project
-from cbir_faiss.matching.sketch import THUMBNAIL, Sketch
 
 WHOLE = np.array([0.0, 0, 1, 1])
 LEAST_CORRELATION = 0.93  # of two thumbnails, for the files to be worth decoding

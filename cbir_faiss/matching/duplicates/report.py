@@ -4,7 +4,7 @@ from dataclasses import asdict, dataclass, field
 from datetime import datetime
 from typing import Any, Self
 
-from cbir_faiss.matching.files import File
+from cbir_faiss.matching.duplicates.files import File
 
 KEEP, IDENTICAL, LOOK_ALIKE = "keep", "identical", "look-alike"
 
