@@ -215,9 +215,8 @@ class Index(IndexFinder):
         ['sku-1']
         """
         from cbir_faiss.ingest.batches import Runner
-        from cbir_faiss.ingest.build import from_manifest
         from cbir_faiss.ingest.config import Choice
-        from cbir_faiss.ingest.manifest import read_manifest
+        from cbir_faiss.ingest.manifest import from_manifest, read_manifest
 
         path, runner = _folder(path), Runner(workers, None, progress, timeout)
         report = from_manifest(read_manifest(manifest, lists), path, Choice(descriptors, also, config), refetch, runner)

@@ -12,7 +12,6 @@ from cbir_faiss.images.walk import walk
 from cbir_faiss.ingest.batches import Runner
 from cbir_faiss.ingest.config import Choice
 from cbir_faiss.ingest.ids import new_id
-from cbir_faiss.ingest.manifest import Load, Manifest
 from cbir_faiss.ingest.refresh import Refresh
 from cbir_faiss.ingest.report import BuildReport
 from cbir_faiss.ingest.survey import Survey
@@ -40,7 +39,7 @@ def from_folder(scope: Scope, path: Path, choice: Choice, rows: Mapping[str, Met
     prefix, exclude = _remembered(path, prefix)
     exclude = _globs(scope.exclude, [] if scope.clear_excludes else exclude)
     listing = walk(root, exclude)
-    with _writing(path, choice) as writer:
+    with building(path, choice) as writer:
         specs = choice.specs(writer.header.specs)
         survey = Survey(writer, root, prefix, exclude, listing)
         if not scope.force:
@@ -48,12 +47,6 @@ def from_folder(scope: Scope, path: Path, choice: Choice, rows: Mapping[str, Met
         report = Refresh(writer, survey, rows).run(specs, runner)
     report.left_out = dict(sorted(listing.left_out.items()))
     return report
-
-
-def from_manifest(manifest: Manifest, path: Path, choice: Choice, refetch: bool, runner: Runner) -> BuildReport:
-    """Add a manifest's images to the index at `path`, which is created if need be."""
-    with _writing(path, choice) as writer:
-        return Load(writer, manifest, refetch).run(choice.specs(writer.header.specs), runner)
 
 
 def _remembered(path: Path, prefix: str) -> tuple[str, list[str]]:
@@ -75,7 +68,7 @@ def _globs(given: Sequence[str], remembered: list[str]) -> list[str]:
 
 
 @contextmanager
-def _writing(path: Path, choice: Choice) -> Iterator[Writer]:
+def building(path: Path, choice: Choice) -> Iterator[Writer]:
     """Open or create the index for a build, and leave it ready for fast searches afterwards."""
     with closing(Store(path) if Store.exists(path) else Store.create(path, choice.specs({}))) as store:
         with store.transaction() as writer:

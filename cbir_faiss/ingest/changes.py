@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
-from itertools import islice
+from itertools import filterfalse, islice
 from pathlib import Path
 
 from cbir_faiss.backends.folder.entry import File, digest
@@ -41,7 +41,7 @@ class Changes:
 
 def respellings(found: Mapping[str, Found], known: Mapping[str, File]) -> dict[str, str]:
     """Return the old id of each file whose name is the same but for how its accents are encoded."""
-    absent = {composed(id): id for id in known.keys() - found.keys() if not id.isascii()}
+    absent = {composed(id): id for id in filterfalse(str.isascii, known) if id not in found}
     new = sorted(found.keys() - known.keys()) if absent else []
     return {id: old for id in new if (old := absent.pop(composed(id), None))}
 
@@ -65,7 +65,7 @@ def compare(root: Path, found: Mapping[str, Found], known: Mapping[str, File]) -
 
     # A file that can't be read may also be a known one of the same size, renamed.
     unread_sizes = {found[id].size for id, value in digests.items() if value is None}
-    absent = known.keys() - found.keys() - set(changes.renamed.values())
+    absent = {id for id in unconfirmed if id not in found}.difference(changes.renamed.values())
     changes.gone = sorted(id for id in absent if known[id].size not in unread_sizes)
     return changes
 
@@ -94,10 +94,15 @@ def _renames(
 
 
 def _is_unchanged(id: str, known: File, found: Found) -> bool:
-    # Network drives may renumber inodes, so only the size and the times count.
-    if known.size != found.size or known.stamp.rpartition(":")[2] != found.stamp.rpartition(":")[2]:
+    if known.size != found.size or (known.stamp != found.stamp and _times(known) != _times(found)):
         return False
-    return (id.isascii() and "\\" not in id) or known.path == os.fsencode(found.path)  # such an id has one path
+    # Only an id with accents or escapes can come from more than one path.
+    return (id.isascii() and "\\" not in id) or known.path == os.fsencode(found.path)
+
+
+def _times(file: File | Found) -> str:
+    """Network drives may renumber inodes, so only this part of a stamp says whether a file has changed."""
+    return file.stamp.rpartition(":")[2]
 
 
 def _inode(file: File | Found) -> str:

@@ -1,13 +1,11 @@
 """Descriptors that some images lack: listing them, and filling them in."""
 
-import io
 from collections import defaultdict
 from collections.abc import Collection
 
-from PIL.PngImagePlugin import PngImageFile
-
 from cbir_faiss.backends.folder.entry import Copy, Entry
 from cbir_faiss.backends.folder.writer import Writer
+from cbir_faiss.images.decode import decode
 from cbir_faiss.ingest.batches import Checkpoints
 from cbir_faiss.ingest.describing import Done, describe
 from cbir_faiss.vectors.extraction import computed
@@ -44,7 +42,8 @@ def fill_from_copies(writer: Writer, ids: Collection[str]) -> int:
     sizes = {name: row_format.specs[name].descriptor.working_size for name in computed(row_format)} if ids else {}
     for entry in map(writer.get, sorted(ids)):
         assert isinstance(entry.origin, Copy)
-        side = max(PngImageFile(io.BytesIO(entry.origin.working)).size)  # reads only the header
+        kept = decode(entry.origin.working, 16)  # only for its size
+        side = max(kept.width, kept.height)
         if names := tuple(name for name, size in sizes.items() if name in entry.gaps and size == side):
             [done] = describe(row_format, names, [entry.origin.working], with_copies=False)
             if isinstance(done, Done):

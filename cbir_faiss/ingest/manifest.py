@@ -13,6 +13,8 @@ from cbir_faiss.errors import CbirError, ImageError, InputError, quoted
 from cbir_faiss.images.sources import FilePath
 from cbir_faiss.ingest import metadata
 from cbir_faiss.ingest.batches import Checkpoints, Job, Runner
+from cbir_faiss.ingest.build import building
+from cbir_faiss.ingest.config import Choice
 from cbir_faiss.ingest.describing import Done
 from cbir_faiss.ingest.fetching import is_url, require_fsspec, without_secrets
 from cbir_faiss.ingest.gaps import fill_from_copies, lacking_by_id, missing_by_descriptor, with_other_columns
@@ -85,6 +87,12 @@ def _skipped(place: str, id: str, image: str, reason: str) -> Skipped:
     shown = without_secrets(image) if is_url(image) else image
     row = f"{place}, id {quoted(id)}" if id else place
     return Skipped(shown[:500] or id[:500] or place, f"{row}: {reason}")
+
+
+def from_manifest(manifest: Manifest, path: Path, choice: Choice, refetch: bool, runner: Runner) -> BuildReport:
+    """Add a manifest's images to the index at `path`, which is created if need be."""
+    with building(path, choice) as writer:
+        return Load(writer, manifest, refetch).run(choice.specs(writer.header.specs), runner)
 
 
 class Load:

@@ -45,8 +45,8 @@ class Refresh:
         report.updated += fill_from_copies(writer, [id for id in lacking if survey.owners.get(id, "") is None])
         needs = {id: names for id, names in lacking.items() if id in survey.found}
         needs |= dict.fromkeys(survey.changes.fresh, computed(writer.row_format))
-        report.unchanged = len(survey.found.keys() - needs - survey.changes.renamed.keys() - survey.respelled.keys())
-        report.unchanged += survey.added_as_they_are
+        report.unchanged = len(survey.found) + survey.added_as_they_are
+        report.unchanged -= len(needs.keys() | survey.changes.renamed.keys() | survey.respelled.keys())
         self._read_facts([id for id in writer.lacking_facts() if id in survey.found and id not in needs])
         self._describe(needs, runner)
         self._hold_unused_rows()
