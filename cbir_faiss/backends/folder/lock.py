@@ -88,7 +88,10 @@ class Lock:
             return False
 
     def close(self) -> None:
+        """Free the lock. In a forked child, this does nothing to a lock of the parent's."""
         if self in _open_locks:
+            if sys.platform != "win32":
+                fcntl.flock(self.handle, fcntl.LOCK_UN)  # a child that was forked just now may share the handle
             _open_locks.remove(self)
             os.close(self.handle)
 
@@ -179,9 +182,9 @@ def _busy(folder: Path) -> IndexBusyError:
 
 
 def _after_fork_in_child() -> None:
-    """Let go of the parent's locks, or they would last as long as this child."""
-    for lock in list(_open_locks):
-        lock.close()
+    """Close our handles on the parent's locks, which would otherwise stay locked if the parent were killed."""
+    while _open_locks:
+        os.close(_open_locks.pop().handle)
     _queues.clear()
 
 

@@ -8,6 +8,7 @@ import time
 
 from cbir_faiss import Index
 from cbir_faiss.backends import pool
+from cbir_faiss.backends.folder.lock import Lock
 from tests.backends.folder.support import child, contents, in_child, make, put, seeds_at, small_picture
 
 
@@ -80,6 +81,15 @@ with Index.open(sys.argv[1]).store.writing() as writer:
     subprocess.run([sys.executable, "-c", script, tmp_path], check=True)
     index = Index.open(tmp_path)
     assert (len(index), index.verify().problems) == (201, [])
+
+
+def test_a_lock_is_freed_even_if_a_fork_has_copied_its_handle(tmp_path):
+    lock = Lock.try_file(tmp_path / "lock")
+    with os.fdopen(os.dup(lock.handle)):
+        lock.close()
+        again = Lock.try_file(tmp_path / "lock")
+        assert again
+        again.close()
 
 
 def test_a_child_that_outlives_a_write_does_not_keep_its_lock(tmp_path):
