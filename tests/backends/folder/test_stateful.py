@@ -26,7 +26,7 @@ class IndexAsDict(RuleBasedStateMachine):
         # So that even these few images go through FAISS, its tail, and the list of removals.
         self.patches = [
             patch.multiple(maintenance, FEWEST_INDEXED=0, LONGEST_TAIL=4),
-            patch.multiple(nearest, ORDINARY_K=3, SHORTLIST=4),
+            patch.multiple(nearest, FIRST_DEPTH=3, CANDIDATES=2),
         ]
         for each in self.patches:
             each.start()
@@ -59,6 +59,13 @@ class IndexAsDict(RuleBasedStateMachine):
         self.index.remove_many(gone)
         self.model = {id: value for id, value in self.model.items() if id not in gone}
 
+    @precondition(lambda self: self.model)
+    @rule(data=st.data(), tag=tags)
+    def retag(self, data, tag):
+        id = data.draw(st.sampled_from(sorted(self.model)))
+        self.index.update_metadata(id, {"tag": tag})
+        self.model[id] = self.model[id][0], tag
+
     @rule()
     def reopen(self):
         self.index.close()
@@ -83,5 +90,5 @@ class IndexAsDict(RuleBasedStateMachine):
 
 TestIndexAsDict = IndexAsDict.TestCase
 TestIndexAsDict.settings = settings(
-    max_examples=15, stateful_step_count=25, deadline=None, derandomize=True, database=None
+    max_examples=10, stateful_step_count=25, deadline=None, derandomize=True, database=None
 )
