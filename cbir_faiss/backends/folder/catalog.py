@@ -10,6 +10,7 @@ from types import TracebackType
 
 import numpy as np
 from numpy.typing import NDArray
+from pydantic import ValidationError
 
 from cbir_faiss.backends.folder.entry import digest
 from cbir_faiss.backends.folder.header import FolderHeader
@@ -61,7 +62,12 @@ def read_header(connection: sqlite3.Connection, folder: Path) -> FolderHeader:
     stored, body = connection.execute("SELECT version, CAST(body AS BLOB) FROM state").fetchone() or (b"", b"")
     if stored != digest(body or b""):
         raise damaged(folder, "its settings are altered")
-    return FolderHeader.model_validate_json(body)
+    try:
+        return FolderHeader.model_validate_json(body)
+    except ValidationError:  # it matches its digest, so some release wrote it like this
+        raise StorageError(
+            f"the index at {folder} has settings that this release doesn't know. Upgrade cbir-faiss."
+        ) from None
 
 
 def write_header(connection: sqlite3.Connection, header: FolderHeader) -> None:

@@ -8,7 +8,7 @@ import pytest
 
 from cbir_faiss import CbirError, DamagedIndexError, Index, StorageError
 from cbir_faiss.backends.folder import mapped_rows, numbering, snapshot
-from cbir_faiss.backends.folder.entry import checksum
+from cbir_faiss.backends.folder.entry import checksum, digest
 from tests.backends.folder.support import make
 from tests.support import picture
 
@@ -156,6 +156,14 @@ def test_altered_settings_and_newer_formats_are_refused(folder):
     edit(folder, "PRAGMA user_version = 99")
     with pytest.raises(StorageError, match="newer"):
         Index.open(folder)
+
+
+def test_settings_of_a_later_release_are_refused_in_one_line(tmp_path):
+    make(tmp_path, 1).close()
+    body = '{"specs":{},"novelty":1}'
+    edit(tmp_path, f"UPDATE state SET body = '{body}', version = x'{digest(body.encode()).hex()}'")
+    with pytest.raises(StorageError, match="Upgrade cbir-faiss"):
+        Index.open(tmp_path)
 
 
 def test_random_damage_to_the_catalog_never_gives_a_wrong_hit(folder, library):
