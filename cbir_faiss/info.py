@@ -9,6 +9,7 @@ from cbir_faiss.backends.interface import Snapshot
 from cbir_faiss.descriptors.base import Descriptor
 from cbir_faiss.errors import InputError
 from cbir_faiss.ranking.presets import default_name, presets
+from cbir_faiss.vectors.metrics.column import Column
 from cbir_faiss.vectors.spec import Spec, find_type
 
 
@@ -31,7 +32,7 @@ def describe_index(snapshot: Snapshot) -> Info:
         total=snapshot.total,
         commit=snapshot.commit,
         descriptors={
-            name: _describe(spec, snapshot.missing.get(name, 0))
+            name: _describe(spec, snapshot.row_format.columns[name], snapshot.missing.get(name, 0))
             for name, spec in sorted(snapshot.row_format.specs.items())
         },
         presets={name: preset.model_dump(mode="json") for name, preset in found.items()},
@@ -39,12 +40,12 @@ def describe_index(snapshot: Snapshot) -> Info:
     )
 
 
-def _describe(spec: Spec, missing: int) -> dict[str, Any]:
+def _describe(spec: Spec, column: Column, missing: int) -> dict[str, Any]:
     kind: type[Descriptor] = Descriptor  # type: ignore[type-abstract]
     with suppress(InputError):  # a plug-in that isn't installed here
         kind = kind if spec.supplied else find_type(spec.type)
     answers = {
-        "image": not spec.supplied,
+        "image": column.ranks and not spec.supplied,
         "palette": bool(kind.palette_weight),
         "text": kind.describe_text is not Descriptor.describe_text,
     }
