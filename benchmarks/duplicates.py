@@ -58,12 +58,12 @@ def originals(parity: int) -> Iterator[Path]:
     """Yield photos in a fixed, random order. COIL's views of one object and Corel's reissues would blur the truth."""
     paths = sorted(corpus.PHOTOS.glob("*/*/*"))[parity::2]
     paths = [path for path in paths if path.parts[-3] != "coil20" and path.parts[-2] not in ("cd113", "cd384")]
-    return (paths[position] for position in np.random.default_rng(0).permutation(len(paths)))
+    return (paths[position] for position in np.random.default_rng(2).permutation(len(paths)))
 
 
 def quality() -> None:
     folder = corpus.WORK / "duplicates"
-    copies, misses = make(folder / "photos", originals(1), seed=1)
+    copies, misses = make(folder / "photos", originals(1), seed=2)
     shutil.rmtree(folder / "index", ignore_errors=True)
     groups = Index.build(folder / "photos", folder / "index").duplicates()
     first_of = {id: group[0] for group in groups for id in group}
@@ -85,7 +85,7 @@ def speed() -> None:
     folders = {"corel1k": corpus.PHOTOS / "corel1k", "photos10k": corpus.PHOTOS}
     folders["half of them copies"] = corpus.WORK / "duplicates" / "photos"
     if not folders["half of them copies"].exists():
-        make(folders["half of them copies"], originals(1), seed=1)
+        make(folders["half of them copies"], originals(1), seed=2)
     for name, folder in folders.items():
         index = corpus.WORK / "duplicates" / "timed"
         shutil.rmtree(index, ignore_errors=True)

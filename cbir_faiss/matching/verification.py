@@ -72,7 +72,7 @@ def _verify_placement(first: LocalFeatures, second: LocalFeatures, placement: Pl
     ):
         overlap, support = _support(own, other)
         # The fewer the inliers, the likelier that they agree by chance, and the more the pixels must say.
-        needed = max(np.interp(overlap, OVERLAPS, AGREEMENTS), 1.2 - inliers / 20)
+        needed = max(np.interp(overlap, OVERLAPS, AGREEMENTS), 1.03 - inliers / 100)
         if agreement >= needed and support >= LEAST_SUPPORT:
             return Shared(agreement * inliers / (inliers + 10), *_regions(one.matrix, two.matrix))
     return None

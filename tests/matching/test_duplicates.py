@@ -91,6 +91,11 @@ def test_small_print_in_a_border_is_part_of_the_picture(indexed, scenes):
     assert indexed({"plain.png": png(scenes["coffee"]), "signed.png": png(signed)}).duplicates() == []
 
 
+def test_a_burst_before_a_plain_wall_stays_apart(indexed, scenes):
+    frames = NEAR_MISSES["burst, the camera moves"](ImageOps.expand(scenes["coffee"], 30), np.random.default_rng(0))
+    assert indexed({f"{number}.png": png(frame) for number, frame in enumerate(frames)}).duplicates() == []
+
+
 def test_frames_after_the_first_count(indexed, scenes):
     def pages(second, **options):
         return saved(scenes["coffee"].copy(), "TIFF", save_all=True, append_images=[scenes[second].copy()], **options)

@@ -34,6 +34,8 @@ def compare(first: Picture, second: Picture, guess: Alignment) -> Verdict | None
     views = overlaid(first, second, guess, backgrounds[0])
     if views is None or all(view.shows_more for view in views):
         return None
+    if first.size == second.size and all(view.has_margins for view in views):  # the camera moved, before a plain wall
+        return None
     tone = _same_overlap(*views, views[0].image, views[1].image)
     others = list(np.ndindex(first.header.frames, len(backgrounds)))[1:]
     if tone and all(

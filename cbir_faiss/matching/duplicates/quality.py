@@ -44,7 +44,7 @@ def is_enlargement(large: Image.Image, large_box: Array, small: Image.Image, sma
     for method in (Image.Resampling.BICUBIC, Image.Resampling.LANCZOS, Image.Resampling.BILINEAR):
         enlarged = low.resize(high.size, method)
         again = enlarged.resize(low.size, Image.Resampling.LANCZOS)
-        if _difference(high, enlarged) < 0.9 * difference and _difference(reduced, again) < 0.65 * difference:
+        if _difference(high, enlarged) < 0.7 * difference and _difference(reduced, again) < 0.5 * difference:
             return True
     return False
 
