@@ -5,9 +5,6 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple, Protocol
 
 from cbir_faiss.backends.attributes import COMMA_NUMBER, as_text, as_word
-from cbir_faiss.backends.attributes import TABLES as TABLES
-from cbir_faiss.backends.attributes import Attribute as Attribute
-from cbir_faiss.backends.attributes import attributes as attributes
 from cbir_faiss.backends.header import Header
 from cbir_faiss.errors import InputError, quoted
 from cbir_faiss.models import ISO_DATE, Condition, Scalar, Values, Where

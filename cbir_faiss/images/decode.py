@@ -14,10 +14,7 @@ from cbir_faiss.images.formats.base import MAX_PIXELS, Loaded, Reader, shrink_fa
 from cbir_faiss.images.formats.detect import open_reader
 from cbir_faiss.images.isolation import with_default_settings
 from cbir_faiss.images.memory import reserve
-from cbir_faiss.images.sources import ImageSource as ImageSource
-from cbir_faiss.images.sources import Pixels as Pixels
-from cbir_faiss.images.sources import borrow, naming, undecodable
-from cbir_faiss.images.sources import read_file as read_file
+from cbir_faiss.images.sources import ImageSource, Pixels, borrow, naming, undecodable
 
 Box: TypeAlias = tuple[int, int, int, int]
 Result = TypeVar("Result")

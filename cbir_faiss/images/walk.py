@@ -10,8 +10,13 @@ from pathlib import Path
 from typing import NamedTuple
 
 from cbir_faiss.errors import InputError
-from cbir_faiss.images.names import RAW_EXTENSIONS, UNREAD_EXTENSIONS, extension, is_system_folder, readable_extensions
-from cbir_faiss.images.names import is_image_name as is_image_name
+from cbir_faiss.images.names import (
+    RAW_EXTENSIONS,
+    UNREAD_EXTENSIONS,
+    extension,
+    is_system_folder,
+    readable_extensions,
+)
 
 
 class Found(NamedTuple):

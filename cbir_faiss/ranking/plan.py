@@ -5,7 +5,6 @@ from typing import NamedTuple
 
 from cbir_faiss.backends.interface import Snapshot
 from cbir_faiss.models import Ranking
-from cbir_faiss.ranking.presets import BUILT_IN_PRESETS as BUILT_IN_PRESETS
 from cbir_faiss.ranking.presets import find_preset
 from cbir_faiss.ranking.weighting import Weighting
 

@@ -13,7 +13,8 @@ from cbir_faiss.descriptors.corners import Grade, clusters, corner_signature, fu
 from cbir_faiss.descriptors.kdeh import KdehHue
 from cbir_faiss.descriptors.picture import Picture
 from cbir_faiss.descriptors.radii import KdehRadii, KdehRays, main_outline, ray_lengths
-from cbir_faiss.images.decode import ImageSource, decode
+from cbir_faiss.images.decode import decode
+from cbir_faiss.images.sources import ImageSource
 
 Color: TypeAlias = tuple[int, int, int]
 

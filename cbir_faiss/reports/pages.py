@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, NamedTuple
 from PIL import Image
 
 from cbir_faiss.descriptors.palette import parse_palette
-from cbir_faiss.images.decode import ImageSource, decode
+from cbir_faiss.images.decode import decode
+from cbir_faiss.images.sources import ImageSource
 from cbir_faiss.images.thumbnails import THUMBNAIL_SIZE, encode
 from cbir_faiss.index import Index
 from cbir_faiss.models import Query

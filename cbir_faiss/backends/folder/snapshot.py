@@ -136,7 +136,7 @@ class FolderSnapshot(SqlSnapshot, Source):
         return [place / os.fsdecode(file.path) for place in self.cache.header.places(file.prefix, self.cache.folder)]
 
     def _content(self, file: File) -> bytes:
-        from cbir_faiss.images.decode import read_file
+        from cbir_faiss.images.sources import read_file
 
         cause = "its file has changed since it was indexed"
         for path in self._paths(file):
