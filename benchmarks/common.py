@@ -13,10 +13,12 @@ COMMAND = [sys.executable, "-m", "cbir_faiss_cli"]
 
 
 def one_thread() -> None:
+    import cv2
     import faiss
     from threadpoolctl import threadpool_limits
 
     faiss.omp_set_num_threads(1)
+    cv2.setNumThreads(1)
     threadpool_limits(1)
 
 

@@ -64,8 +64,9 @@ class HandBuilt:
         if self._ivf:
             self._ivf.nprobe = max(self._ivf.nlist * size * 40 // self._ivf.ntotal, 1)
         found = self._index.search(np.sqrt(query), size)[1][0]
-        coarse, _ = cv2.batchDistance(self._in_8_bits(query), self._coarse[found], cv2.CV_32S, normType=cv2.NORM_L1)
-        kept = found[coarse[0].argpartition(self.KEPT)[: self.KEPT]]
+        rows = self._coarse.take(found, 0)
+        _, places = cv2.batchDistance(self._in_8_bits(query), rows, cv2.CV_32S, normType=cv2.NORM_L1, K=self.KEPT)
+        kept = found[places[0]]
         overlaps = np.minimum(self._fine[kept], self._in_16_bits(query)).sum(axis=1, dtype=np.int32)
         return kept[np.argsort(-overlaps)[:20]]
 
@@ -160,7 +161,6 @@ def measure(size: str) -> list[Point]:
 
 def main(sizes: list[str]) -> None:
     one_thread()
-    cv2.setNumThreads(1)
     figure = Figure((4.2 * len(sizes), 3.6), layout="constrained")
     for size, axes in zip(sizes, figure.subplots(1, len(sizes), squeeze=False)[0], strict=True):
         points = measure(size)

@@ -140,10 +140,16 @@ def cores(size: str) -> list[object]:
     def loop(some: list[dict]) -> list:
         return [index.search(query) for query in some]
 
+    def batch(some: list[dict]) -> list:
+        faiss.omp_set_num_threads(2)
+        found = index.search_many(some)
+        faiss.omp_set_num_threads(1)
+        return found
+
     with ThreadPoolExecutor(2) as threads:
         ways = {
             "loop": loop,
-            "batch": index.search_many,
+            "batch": batch,
             "threads": lambda some: list(threads.map(loop, [some[::2], some[1::2]])),
         }
         assert index.search_many(queries) == loop(queries)

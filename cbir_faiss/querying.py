@@ -120,7 +120,8 @@ def _prepare(snapshot: Snapshot, query: Query, example: Example | None) -> tuple
         slots = snapshot.find_with(ids, plan.names)
         row, own = snapshot.read(slots)[0], None if query.id is None else slots
     else:
-        row = _describe(snapshot, query, example, tuple(name for name in plan.names if name != words))
+        names = tuple(name for name in plan.names if name != words) if words else plan.names
+        row = _describe(snapshot, query, example, names)
     probe = _probe(snapshot, query, row, own)
     if words and query.text is not None:
         vector = snapshot.row_format.specs[words].descriptor.describe_text(query.text)

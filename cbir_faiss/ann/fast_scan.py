@@ -1,12 +1,13 @@
 """The FAISS index that finds candidates by histograms and other long descriptors."""
 
 from collections.abc import Mapping, Sequence
+from functools import lru_cache
 from typing import Self
 
 import faiss
 import numpy as np
 
-from cbir_faiss.ann import groups, ivf
+from cbir_faiss.ann import ivf
 from cbir_faiss.ann.interface import Allowed, AnnIndex, Arrays, Faiss
 from cbir_faiss.ann.projection import TRAINING_ROWS, Projection, training_sample
 from cbir_faiss.ann.rescaling import lift, rescale
@@ -14,6 +15,7 @@ from cbir_faiss.vectors.arrays import Floats, Rows, Slots, batches
 from cbir_faiss.vectors.metrics.column import Column
 
 BITS = 4
+FEWEST_FOR_IVF = 200_000  # images; below this, scanning all codes is as fast, and misses less
 LISTS_PER_ROOT = 2.5  # IVF lists, times the square root of the number of images
 ROWS_PER_LIST = 32  # to train on
 
@@ -24,10 +26,11 @@ class FastScanIndex(AnnIndex):
     def __init__(self, projection: Projection, index: Faiss) -> None:
         self._projection, self._index = projection, index
         self._is_ivf = hasattr(index, "nlist")
+        self._weights = lru_cache(16)(lambda items: projection.weights(dict(items)))
 
     @classmethod
     def train(cls, columns: Sequence[Column], rows: Rows, slots: Slots) -> Self:
-        lists = int(LISTS_PER_ROOT * len(slots) ** 0.5) if len(slots) >= groups.LARGE else 0
+        lists = int(LISTS_PER_ROOT * len(slots) ** 0.5) if len(slots) >= FEWEST_FOR_IVF else 0
         sample = training_sample(slots, max(TRAINING_ROWS, ROWS_PER_LIST * lists))
         rows = rows[:, : max(column.stop for column in columns)]
         projection = Projection.train(columns, rows[sample[:TRAINING_ROWS]])
@@ -65,7 +68,7 @@ class FastScanIndex(AnnIndex):
             self._index.add(lift(points))
 
     def candidates(self, weights: Mapping[str, float], queries: Rows, size: int, allowed: Allowed) -> list[Slots]:
-        by_coordinate = self._projection.weights(weights)
+        by_coordinate = self._weights(tuple(weights.items()))
         selector = None if allowed.bitmap is None else faiss.IDSelectorBitmap(allowed.bitmap)
         if self._is_ivf:
             parameters = ivf.parameters(self._index, by_coordinate, size, allowed.size, selector)

@@ -20,7 +20,7 @@ KINDS = {
 }
 KDEH = ("kdeh-hsv", "kdeh-rg", "kdeh-hue", "kdeh-edge")  # what palettes and the paper's rankings weight
 MEDIUM = 4000  # images: from here, the default preset has an index of its own, which is quicker to scan
-LARGE = 40_000  # from here, so has every preset and long vector, and fast-scan indexes have IVF lists
+LARGE = 40_000  # from here, so has every preset and long vector
 
 
 def choose_groups(row_format: RowFormat, total: int) -> list[Group]:

@@ -15,6 +15,7 @@ from cbir_faiss.backends.header import Header
 from cbir_faiss.errors import InputError, quoted
 from cbir_faiss.models import Metadata, Where
 from cbir_faiss.vectors.arrays import Doubles, Floats, Mask, Rows, Slots
+from cbir_faiss.vectors.coarse import Bounds, CoarseCopy, Shares
 from cbir_faiss.vectors.metrics.column import Column
 from cbir_faiss.vectors.rows import RowFormat
 
@@ -90,6 +91,14 @@ class Selection(ABC):
     @abstractmethod
     def lower_bounds(self, column: Column, query: Rows, components: Doubles | None) -> Floats | None:
         """Return a bound on the distance of each of `slots`, or None unless that is cheaper than the distance."""
+
+    def coarse_bounds(self, shares: Shares, query: Rows) -> Bounds | None:
+        """Return bounds on some histograms' part of the distance of each of `slots`, if there is a quick way to."""
+        return None
+
+    def coarse_copy(self, shares: Shares, reads: int) -> CoarseCopy | None:
+        """Return a copy that bounds the distances of `candidates`, if that beats reading so many of their rows."""
+        return None
 
 
 class Snapshot(ABC):

@@ -5,15 +5,16 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from cbir_faiss.backends.interface import Selection
-from cbir_faiss.ranking.probe import Probe, Scored
+from cbir_faiss.ranking.probe import Positions, Probe, Scored
 from cbir_faiss.ranking.weighting import Weighting
 from cbir_faiss.vectors.arrays import Floats, Rows, Slots
+from cbir_faiss.vectors.coarse import Bounds
 
 FIRST_DEPTH = 20  # every k up to this does the same work, so the top 5 is the start of the top 15
 # benchmarks/constants.py measures the next three.
-CANDIDATES = 132  # at first, for the first depth and up to 10,000 images
-CROWDING = 0.33  # beyond that, their number grows as this power of the number of images
-FAR_END = 0.4  # of the candidates. If this part holds hits, others are likely to lie beyond it.
+CANDIDATES = 360  # at first, for the first depth and up to 10,000 images
+CROWDING = 0.15  # beyond that, their number grows as this power of the number of images
+FAR_END = 0.15  # of the candidates. If this part holds hits, others are likely to lie beyond it.
 WIDENING = 3
 NARROW = 100  # scanning a filter's images beats FAISS where it passes under one in this many
 
@@ -24,15 +25,11 @@ def nearest(probe: Probe, weighting: Weighting, selection: Selection, k: int, ex
     size = _first_size(probe, weighting, selection, depth)
     if probe.groups:
         depth = max(min(depth, probe.groups.most_hits(probe.snapshot.total, probe.left_out)), 1)
-    if not _worth_asking(probe, selection, size):
-        scored = probe.score(weighting, selection.slots)
-    elif exact or not weighting.reduced_weights:
-        scored = _exact(probe, weighting, selection, depth)
-    elif weighting.all_reduced:
-        scored = _reranked(probe, weighting, selection, depth, size)
-    else:
-        scored = _mixed(probe, weighting, selection, depth, size)
-    return probe.best(scored, k)
+    if exact or not weighting.reduced_weights or not _worth_asking(probe, selection, size):
+        return probe.best(_exact(probe, weighting, selection, depth), k)
+    if weighting.all_reduced:
+        return _reranked(probe, weighting, selection, k, depth, size)
+    return probe.best(_mixed(probe, weighting, selection, depth, size), k)
 
 
 def is_approximate(probe: Probe, weighting: Weighting, selection: Selection, depth: int) -> bool:
@@ -78,60 +75,100 @@ def _first_size(probe: Probe, weighting: Weighting, selection: Selection, depth:
 
 def _worth_asking(probe: Probe, selection: Selection, size: int) -> bool:
     """Whether asking for so many candidates is quicker than a scan."""
-    indexed = selection.count - len(selection.unindexed)
-    return indexed > 4 * size and (indexed * NARROW > probe.snapshot.total or probe.snapshot.remote)
+    return selection.count - len(selection.unindexed) > 4 * size and not _is_narrow(probe, selection)
 
 
-def _widening(probe: Probe, weighting: Weighting, selection: Selection, size: int) -> Iterator[tuple[Scored, int]]:
-    """Yield the true distances of more candidates each time, and the length of their far end."""
+def _is_narrow(probe: Probe, selection: Selection) -> bool:
+    return selection.count * NARROW <= probe.snapshot.total and not probe.snapshot.remote
+
+
+def _widening(probe: Probe, weighting: Weighting, selection: Selection, size: int) -> Iterator[Slots]:
+    """Yield more candidates each time, for as long as that beats a scan."""
     while _worth_asking(probe, selection, size):
         found = probe.candidates
         if found is None or len(found) != size:
             [found] = _candidates(probe, weighting, selection, probe.row[None], size)
         if len(found) == size:  # or else a filter left too few in the IVF lists that were scanned
-            slots = np.concatenate([selection.unindexed, found]) if len(selection.unindexed) else found
-            yield probe.score(weighting, slots), int(FAR_END * size)
+            yield found
         size *= WIDENING
 
 
-def _reranked(probe: Probe, weighting: Weighting, selection: Selection, depth: int, size: int) -> Scored:
+def _reranked(probe: Probe, weighting: Weighting, selection: Selection, k: int, depth: int, size: int) -> Scored:
     """Widen for as long as the far end holds hits, so hard queries and drifted content cost time, not recall."""
     strays = depth // 40  # this few there say little about what lies beyond
-    for scored, far in _widening(probe, weighting, selection, size):
-        cut = probe.cut(scored, depth)
-        if cut < np.inf and np.count_nonzero(scored.distances[-far:] <= cut) <= strays:
-            return scored
-    return _exact(probe, weighting, selection, depth)
+    for found in _widening(probe, weighting, selection, size):
+        scored, order = _best_candidates(probe, weighting, selection, found, depth)
+        if len(order) == depth:
+            hits = scored.slots[order if probe.groups else scored.distances <= scored.distances[order[-1]]]
+            if len(set(hits.tolist()).intersection(_far_end(found).tolist())) <= strays:
+                return scored.take(order[:k])
+    return probe.best(_exact(probe, weighting, selection, depth), k)
+
+
+def _best_candidates(
+    probe: Probe, weighting: Weighting, selection: Selection, found: Slots, depth: int
+) -> tuple[Scored, Positions]:
+    """Score the unindexed images, and the candidates that could be hits. Return those, and the places of the hits."""
+    only_histograms = len(weighting.histograms) == len(weighting.names)
+    copy = selection.coarse_copy(weighting.histograms, len(found)) if only_histograms else None
+    count = 2 * depth
+    while True:
+        slots, beyond = copy.closest(probe.row, found, count) if copy and 2 * count < len(found) else (found, np.inf)
+        scored = probe.score(
+            weighting, np.concatenate([slots, selection.unindexed]) if len(selection.unindexed) else slots
+        )
+        order = probe.lowest(scored.slots, scored.distances, depth)
+        if slots is found or (len(order) == depth and scored.distances[order[-1]] < beyond):
+            return scored, order
+        count *= WIDENING
 
 
 def _mixed(probe: Probe, weighting: Weighting, selection: Selection, depth: int, size: int) -> Scored:
     """Take candidates by the reduced descriptors, then add every image that the others could bring in."""
-    bounds = _bounds(probe, weighting, selection)
-    for scored, far in _widening(probe, weighting, selection, size):
+    bounds = sum(_unreduced_bounds(probe, weighting, selection), np.float32(0))
+    for found in _widening(probe, weighting, selection, size):
+        scored = probe.score(weighting, np.concatenate([selection.unindexed, found]))
         # Any other image is taken to be no closer, by the reduced descriptors, than those at the far end.
-        floor = (scored.parts[-far:] @ (weighting.shares * weighting.reduced)).min(initial=np.inf)
-        cut = probe.cut(scored, depth)
+        far = scored.parts[-len(_far_end(found)) :]
+        floor, cut = (far @ (weighting.shares * weighting.reduced)).min(initial=np.inf), probe.cut(scored, depth)
         if cut < np.inf and len(doubtful := selection.slots[bounds <= cut - floor]) <= 4 * len(scored.slots):
             return scored.join(probe.score(weighting, np.setdiff1d(doubtful, scored.slots, assume_unique=True)))
     return _exact(probe, weighting, selection, depth)
 
 
+def _far_end(candidates: Slots) -> Slots:
+    return candidates[-max(int(FAR_END * len(candidates)), 1) :]
+
+
 def _exact(probe: Probe, weighting: Weighting, selection: Selection, depth: int) -> Scored:
-    """Score every image that lower bounds don't rule out."""
-    if weighting.all_reduced:
+    """Score every selected image that could be among the first `depth`."""
+    if selection.count <= 6 * depth or _is_narrow(probe, selection):
         return probe.score(weighting, selection.slots)
-    bounds, size, cut, limit = _bounds(probe, weighting, selection), depth + depth // 8, np.inf, 0.0
-    while cut == np.inf and limit < np.inf:  # the first few may be left out, or all in one group
-        limit = np.partition(bounds, size)[size] if size < len(bounds) else np.inf
-        scored = probe.score(weighting, selection.slots[(bounds <= limit).nonzero()[0]])
-        cut, size = probe.cut(scored, depth), 4 * size
-    if cut <= limit:
-        return scored
-    return scored.join(probe.score(weighting, selection.slots[(bounds > limit) & (bounds <= np.float64(cut))]))
+    terms, slack, first = _unreduced_bounds(probe, weighting, selection), 0.0, depth
+    if weighting.histograms and (coarse := selection.coarse_bounds(weighting.histograms, probe.row)):
+        terms, slack, first = [*terms, coarse.lower], coarse.slack, depth + len(selection.unindexed)
+    if not terms:
+        return probe.score(weighting, selection.slots)
+    return _pruned(probe, weighting, selection.slots, Bounds(sum(terms[1:], terms[0]), slack), depth, first)
 
 
-def _bounds(probe: Probe, weighting: Weighting, selection: Selection) -> Floats:
-    """Return, for each selected image, at most the part of its distance that the unreduced descriptors make."""
+def _pruned(probe: Probe, weighting: Weighting, slots: Slots, bounds: Bounds, depth: int, first: int) -> Scored:
+    """Score the slots that their bounds don't rule out of the first `depth`, starting with the `first` lowest."""
+    lower, first = bounds.lower, first + depth // 8
+    while first < len(slots):
+        limit = np.partition(lower, first)[first] + bounds.slack
+        scored = probe.score(weighting, slots[lower <= limit])
+        cut = np.float64(probe.cut(scored, depth))
+        if cut <= limit:
+            return scored
+        if cut < np.inf:
+            return scored.join(probe.score(weighting, slots[(lower > limit) & (lower <= cut)]))
+        first *= 4  # those were left out, or in too few groups
+    return probe.score(weighting, slots)
+
+
+def _unreduced_bounds(probe: Probe, weighting: Weighting, selection: Selection) -> list[Floats]:
+    """Return, for each descriptor that isn't reduced, at most its part of each selected image's distance."""
     terms = []
     for column, share, reduced in zip(weighting.columns, weighting.shares, weighting.reduced, strict=True):
         if not reduced:
@@ -141,4 +178,4 @@ def _bounds(probe: Probe, weighting: Weighting, selection: Selection) -> Floats:
                 bound = parts[:, 0].astype(np.float32)
             bound *= np.float32(share * (1 - 1e-5))  # the margin covers float32's rounding
             terms.append(bound)
-    return sum(terms[1:], terms[0])
+    return terms

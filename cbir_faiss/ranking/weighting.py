@@ -10,6 +10,7 @@ import numpy as np
 from cbir_faiss.backends.interface import Snapshot
 from cbir_faiss.errors import InputError
 from cbir_faiss.vectors.arrays import Doubles, Floats, Rows, Slots, batches
+from cbir_faiss.vectors.coarse import Shares
 from cbir_faiss.vectors.metrics.column import Column
 from cbir_faiss.vectors.metrics.intersection import Histograms, split_histograms
 from cbir_faiss.vectors.rows import RowFormat
@@ -81,7 +82,12 @@ class Weighting:
             else {name: self.weights[name] for name in compress(self.names, self.reduced)}
         )
         total = sum(self.weights.values())
-        self.shares = np.array([self.weights[name] / total for name in self.names])
+        shares = [self.weights[name] / total for name in self.names]
+        self.shares = np.array(shares)
+        self.histograms: Shares = tuple(
+            zip(self.columns[: len(self.columns) - len(self._others)], shares, strict=False)
+        )
+        """The histograms that have a single weight."""
 
     def measure(self, snapshot: Snapshot, query: Rows, slots: Slots) -> Doubles:
         """Return each descriptor's distance from the query row, with shape (slots, names)."""

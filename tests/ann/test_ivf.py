@@ -7,13 +7,14 @@ import numpy as np
 import pytest
 
 from cbir_faiss import Index
-from cbir_faiss.ann import groups, ivf
+from cbir_faiss.ann import fast_scan, groups, ivf
 from tests.support import BruteForce, picture
 
 
 @pytest.fixture(params=["mapped", "in FAISS's own lists, as 0.1.0 wrote them"])
 def large(library, tmp_path, monkeypatch, request):
     monkeypatch.setattr(groups, "LARGE", 1000)
+    monkeypatch.setattr(fast_scan, "FEWEST_FOR_IVF", 1000)
     monkeypatch.setattr(ivf, "SCANNED_PER_CANDIDATE", 5)  # or every list would be scanned
     index = Index.open(shutil.copytree(library.store.folder, tmp_path / "index"))
     with monkeypatch.context() as patch, index.store.writing() as writer:

@@ -9,6 +9,7 @@ from cbir_faiss.ann.interface import Allowed
 from cbir_faiss.backends.folder.ann_files import AnnFiles
 from cbir_faiss.backends.interface import Selection
 from cbir_faiss.vectors.arrays import Doubles, Floats, Mask, Rows, Slots
+from cbir_faiss.vectors.coarse import Bounds, CoarseCopy, Shares
 from cbir_faiss.vectors.metrics.column import Column
 
 
@@ -43,3 +44,14 @@ class FolderSelection(Selection):
             return None
         bounds = self._ann.holding([column.name]).lower_bounds(query, components, len(self._mask))
         return bounds if self.count == len(bounds) else bounds[self.slots]
+
+    def coarse_bounds(self, shares: Shares, query: Rows) -> Bounds | None:
+        # A scan covers every row, at about a tenth of the cost of reading each.
+        bounds = self._ann.coarse.scan(shares, query) if self._ann and 10 * self.count > self._covered else None
+        if bounds is None or self.count == self._covered == len(self._mask):
+            return bounds
+        lower = np.append(bounds.lower, np.zeros(len(self._mask) - self._covered, np.float32))
+        return Bounds(lower[self.slots], bounds.slack)
+
+    def coarse_copy(self, shares: Shares, reads: int) -> CoarseCopy | None:
+        return self._ann.coarse.get(shares, reads) if self._ann else None

@@ -51,7 +51,7 @@ class Histograms:
         self._offsets = self._sizes.cumsum() - self._sizes
 
     def pack(self, features: Features) -> Rows:
-        bins = np.concatenate([column.vector(features) for column in self.columns]).astype(np.float64)
+        bins = np.concatenate([column.vector(features) for column in self.columns], dtype=np.float64)
         totals = np.add.reduceat(bins, self._offsets)
         listed = totals.tolist()
         if not (bins[bins.argmin()] >= 0 and min(listed) > 1e-30 and max(listed) < 1e30):
