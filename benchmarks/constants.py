@@ -2,8 +2,8 @@
 
 python -m benchmarks.constants [NAME ...]
 
-The values in the code are those with the least time at a recall of .998 with the default weights, .997 with random
-ones, and the exact first hit for 99.5% of altered photos.
+The values in the code aim at the least time for a recall of .998 with the default weights and .997 with random ones,
+and at 10k for the exact first hit for 99.5% of altered photos.
 """
 
 import shutil
@@ -14,7 +14,7 @@ from unittest.mock import patch
 
 from benchmarks import corpus
 from benchmarks.common import ms, one_thread, race, table
-from benchmarks.search import altered_queries, first_hits, recall_of, with_random_weights
+from benchmarks.search import QUERIES, altered_queries, first_hits, recall_of, with_random_weights
 from cbir_faiss import Index
 from cbir_faiss.ann import ivf, projection
 from cbir_faiss.ranking import nearest
@@ -29,10 +29,10 @@ class Constant(NamedTuple):
 
 
 CONSTANTS = {
-    "CANDIDATES": Constant(nearest, "10k", [132, 180, 220, 260, 320]),
-    "FAR_END": Constant(nearest, "10k", [0.1, 0.2, 0.3, 0.4, 0.5]),
-    "CROWDING": Constant(nearest, "100k", [0, 0.1, 0.2, 0.33, 0.45]),
-    "SCANNED_PER_CANDIDATE": Constant(ivf, "100k", [25, 40, 55, 85, 120]),
+    "CANDIDATES": Constant(nearest, "10k", [132, 240, 300, 360, 480]),
+    "FAR_END": Constant(nearest, "10k", [0.1, 0.25, 0.4]),
+    "CROWDING": Constant(nearest, "100k", [0, 0.33, 0.66]),
+    "SCANNED_PER_CANDIDATE": Constant(ivf, "1M", [60, 100, 160]),
     "whitening": Constant(Intersection, "10k", [0, 0.05, 0.1, 0.15], retrains=True),
     "REACH": Constant(projection, "10k", [2, 3, 5, 1000], retrains=True),
 }
@@ -41,8 +41,8 @@ CONSTANTS = {
 def sweep(name: str) -> Iterator[list[object]]:
     owner, size, values, retrains = CONSTANTS[name]
     index = corpus.index(size)
-    plain = [(index.extract(path), {}) for path in corpus.queries(tuning=True)[:500]]
-    weighted, altered = with_random_weights(index, plain), altered_queries(index, tuning=True)
+    plain = [(index.extract(path), {}) for path in corpus.queries(tuning=True)[: QUERIES[size]]]
+    weighted, altered = with_random_weights(index, plain), altered_queries(index, tuning=True)[: QUERIES[size]]
     for value in values:
         with patch.object(owner, name, value):
             if retrains:

@@ -1,14 +1,11 @@
-"""How well the presets, the graph, feedback, `copies` and `duplicates` do on real photos.
+"""How well the presets, the graph, feedback and `copies` do on real photos.
 
-python -m benchmarks.quality [ranking] [copies] [duplicates]
+python -m benchmarks.quality [ranking] [copies]
 """
 
-import shutil
 import sys
 from collections.abc import Iterator
-from itertools import combinations
 
-import imagehash
 import numpy as np
 from PIL import Image
 
@@ -16,7 +13,6 @@ from benchmarks import corpus
 from benchmarks.alterations import ALTERATIONS
 from benchmarks.common import table
 from benchmarks.typical import tuning_classes
-from cbir_faiss import Index
 from cbir_faiss.evaluation import evaluate
 
 COLLECTIONS = ("corel1k", "corel5k", "caltech50", "coil20")
@@ -84,39 +80,7 @@ def copies() -> None:
     table("The original comes first among 10,000, for 1,000 photos", header, rows)
 
 
-def duplicates() -> None:
-    """Among 3,000 photos, 600 have one altered copy each. Any other pair counts as wrong."""
-    folder, ids = corpus.WORK / "duplicates", color_photos(3000)
-    shutil.rmtree(folder, ignore_errors=True)
-    folder.mkdir()
-    true: dict[str, set[tuple[str, str]]] = {name: set() for name in ALTERATIONS}
-    for number, id in enumerate(ids):
-        shutil.copyfile(corpus.PHOTOS / id, folder / f"{number:04}.jpg")
-        if number < 600:
-            name = list(ALTERATIONS)[number % len(ALTERATIONS)]
-            ALTERATIONS[name](Image.open(corpus.PHOTOS / id).convert("RGB")).save(folder / f"{number:04}_copy.png")
-            true[name].add((f"{number:04}.jpg", f"{number:04}_copy.png"))
-    with Index.build(folder, folder / "index") as index:
-        found = {"`duplicates`": {pair for group in index.duplicates() for pair in combinations(sorted(group), 2)}}
-        names = index.ids()
-    bits = np.array([imagehash.phash(Image.open(folder / name)).hash.ravel() for name in names], np.float32)
-    apart = bits @ (1 - bits).T + (1 - bits) @ bits.T
-    for limit in (4, 8, 12):
-        found[f"pHash, {limit} bits"] = {(names[a], names[b]) for a, b in np.argwhere(np.triu(apart <= limit, 1))}
-    every = set.union(*true.values())
-    rows = (
-        [
-            method,
-            len(pairs & every) / len(pairs),
-            len(pairs & every) / len(every),
-            *(f"{len(pairs & each) / len(each):.2f}" for each in true.values()),
-        ]
-        for method, pairs in found.items()
-    )
-    table("Pairs of duplicates", ["Method", "Precision", "Recall", *ALTERATIONS], rows)
-
-
 if __name__ == "__main__":
-    for part in (ranking, copies, duplicates):
+    for part in (ranking, copies):
         if part.__name__ in (sys.argv[1:] or [part.__name__]):
             part()

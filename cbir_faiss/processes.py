@@ -9,6 +9,8 @@ from collections.abc import Sequence
 from importlib import import_module
 from typing import TYPE_CHECKING
 
+from cbir_faiss.allocator import reuse_memory
+
 if TYPE_CHECKING:
     from concurrent.futures import Executor
 
@@ -61,6 +63,7 @@ def _start(parent: int, modules: Sequence[str]) -> None:
     _is_worker = True
     _exit_with(parent)
     gc.set_threshold(10_000)  # imports make many objects but no garbage, so collect less often
+    reuse_memory()
     for name in modules:
         import_module(name)
     gc.freeze()  # loky collects garbage every second, and need not search the modules each time

@@ -12,7 +12,7 @@ from cbir_faiss.ann.interface import Faiss
 from cbir_faiss.ann.rescaling import lift
 from cbir_faiss.vectors.arrays import Floats
 
-SCANNED_PER_CANDIDATE = 120  # see benchmarks/constants.py
+SCANNED_PER_CANDIDATE = 100  # see benchmarks/constants.py
 
 
 def make_index(points: Floats, lists: int, bits: int) -> Faiss:

@@ -12,9 +12,10 @@ from cbir_faiss.vectors.coarse import Bounds
 
 FIRST_DEPTH = 20  # every k up to this does the same work, so the top 5 is the start of the top 15
 # benchmarks/constants.py measures the next three.
-CANDIDATES = 360  # at first, for the first depth and up to 10,000 images
-CROWDING = 0.15  # beyond that, their number grows as this power of the number of images
-FAR_END = 0.15  # of the candidates. If this part holds hits, others are likely to lie beyond it.
+CANDIDATES = 360  # at first, for the first depth and up to `UNCROWDED` images
+CROWDING = 0.33  # beyond that, their number grows as this power of the number of images
+FAR_END = 0.25  # of the candidates. If this part holds hits, others are likely to lie beyond it.
+UNCROWDED = 40_000
 WIDENING = 3
 NARROW = 100  # scanning a filter's images beats FAISS where it passes under one in this many
 
@@ -68,7 +69,7 @@ def _candidates(probe: Probe, weighting: Weighting, selection: Selection, rows: 
 
 def _first_size(probe: Probe, weighting: Weighting, selection: Selection, depth: int) -> int:
     # PCA's error hides more neighbors in a large collection, and where there are few descriptors to average it out.
-    crowding = max(1, selection.count / 10_000) ** CROWDING
+    crowding = max(1, selection.count / UNCROWDED) ** CROWDING
     doubt = crowding * max(1, 4 / len(weighting.names)) ** 0.5 * (4 if probe.text_column else 1)
     return int((CANDIDATES + 3 * (depth - FIRST_DEPTH)) * doubt)
 

@@ -90,7 +90,7 @@ class Hits(list[Hit]):
 
     def as_dict(self) -> dict[str, Any]:
         """Return the result as plain data, for JSON."""
-        hits = [hit.as_dict() for hit in self]
+        hits = list(map(Hit.as_dict, self))
         return {"hits": hits, "weights": self.weights, "components": self.components, "notes": self.notes}
 
     def to_records(self) -> list[dict[str, JsonValue]]:

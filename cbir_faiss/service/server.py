@@ -15,12 +15,12 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import uvicorn
 from uvicorn.config import LOGGING_CONFIG, STARTUP_FAILURE
 
+from cbir_faiss.allocator import keep_memory_flat, reuse_memory
 from cbir_faiss.errors import CbirError, InputError
 from cbir_faiss.index import Index
 from cbir_faiss.processes import ONE_THREAD
 from cbir_faiss.service.access import is_loopback
 from cbir_faiss.service.connections import Connection
-from cbir_faiss.service.memory import tune_allocator
 from cbir_faiss.service.prefix import clean_prefix
 
 if TYPE_CHECKING:
@@ -95,7 +95,9 @@ def start_worker() -> "FastAPI":
     if settings.workers > 1:
         threading.Thread(target=_stop_with_parent, daemon=True).start()
     threadpool_limits(1)  # the parallel work is between requests, not within one
-    tune_allocator()
+    reuse_memory()
+    keep_memory_flat()
+    gc.set_threshold(10_000)  # the command line sets a far higher one, which suits only short commands
     try:
         index = Index.open(settings.location)
         warm_up(index)

@@ -8,6 +8,7 @@ from typing import Annotated
 import typer
 
 from cbir_faiss import CbirError
+from cbir_faiss.allocator import reuse_memory
 from cbir_faiss_cli import analysis, backup, building, bulk, matching, searching, sharing
 from cbir_faiss_cli.output import say, show
 
@@ -61,6 +62,7 @@ def _options(
 
 
 def main() -> None:
+    reuse_memory()
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a name that the terminal can't show is no error
     try:
