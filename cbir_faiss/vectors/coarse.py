@@ -125,5 +125,7 @@ class CoarseCopies:
         parts = [(copy.bounds(query), share) for copy, share in copies if copy]
         if len(parts) < len(shares):
             return None
-        lower = np.array([share for _, share in parts], np.float32) @ [bounds.lower for bounds, _ in parts]
+        lower: Floats = np.array([share for _, share in parts], np.float32) @ np.array(
+            [each.lower for each, _ in parts]
+        )
         return Bounds(lower, sum(bounds.slack * share for bounds, share in parts))
