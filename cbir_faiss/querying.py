@@ -43,7 +43,12 @@ def answer_all(
             outcomes[place] = error
         else:
             plain = not (plan.stages or query.exact or query.rerank or query.relevant or query.irrelevant)
-            key = (repr(query.where), repr(query.weights) if query.weights else id(plan), query.text)
+            key = (
+                repr(query.where),
+                repr(query.weights) if query.weights else id(plan),
+                probe.is_picture,
+                probe.text_column,
+            )
             alike[key if plain else place].append((place, probe, plan, query))
     for batch in alike.values():
         places, probes, plans, queries = zip(*batch, strict=True)
@@ -123,6 +128,8 @@ def _prepare(snapshot: Snapshot, query: Query, example: Example | None) -> tuple
         names = tuple(name for name in plan.names if name != words) if words else plan.names
         row = _describe(snapshot, query, example, names)
     probe = _probe(snapshot, query, row, own)
+    if words or query.palette is not None:
+        probe = probe._replace(is_picture=False)
     if words and query.text is not None:
         vector = snapshot.row_format.specs[words].descriptor.describe_text(query.text)
         column = snapshot.row_format.columns[words]

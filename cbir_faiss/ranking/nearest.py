@@ -68,9 +68,10 @@ def _candidates(probe: Probe, weighting: Weighting, selection: Selection, rows: 
 
 
 def _first_size(probe: Probe, weighting: Weighting, selection: Selection, depth: int) -> int:
-    # PCA's error hides more neighbors in a large collection, and where there are few descriptors to average it out.
+    # PCA's error hides more neighbors in a large collection, where there are few descriptors to average it out, and
+    # from a query that is unlike the images that it was fitted to.
     crowding = max(1, selection.count / UNCROWDED) ** CROWDING
-    doubt = crowding * max(1, 4 / len(weighting.names)) ** 0.5 * (4 if probe.text_column else 1)
+    doubt = crowding * max(1, 4 / len(weighting.names)) ** 0.5 * (1 if probe.is_picture else 4)
     return int((CANDIDATES + 3 * (depth - FIRST_DEPTH)) * doubt)
 
 

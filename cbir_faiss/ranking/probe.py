@@ -34,8 +34,10 @@ class Probe(NamedTuple):
     """Sorted slots that are never hits, such as the query's own."""
     groups: Groups | None = None
     """If given, only the best image of each group is a hit."""
+    is_picture: bool = True
+    """False if a palette or words made some of the row. Such vectors lie far from those of all images."""
     text_column: Column | None = None
-    """The column whose vector came from words. Such a vector lies far from those of all images."""
+    """The column whose vector came from words."""
     id_ranks: Callable[[Slots], Positions] | None = None
     """Gives numbers that sort as the slots' ids do. A whole ranking has too many ties to look their ids up."""
     candidates: Slots | None = None
