@@ -43,7 +43,9 @@ FLAGS = {
 
 def measure(size: str) -> dict[str, list[float | None]]:
     """Return the milliseconds of each feature in Python, over HTTP and as a command."""
-    folder = shutil.copytree(corpus.index(size).store.folder, corpus.WORK / "scratch.cbir")
+    folder = corpus.WORK / "scratch.cbir"
+    shutil.rmtree(folder, ignore_errors=True)
+    corpus.index(size).backup(folder)
     os.sync()
     index, paths = Index.open(folder), corpus.queries()[:COUNT]
     ids = index.ids()[:: len(index) // COUNT]
@@ -58,7 +60,7 @@ def measure(size: str) -> dict[str, list[float | None]]:
             return 1000 * median(uvloop.run(send(port, iter(requests), 60)))
 
         def query(name: str, asked: list[dict], *arguments: object) -> None:
-            python = race({"": lambda options: index.search(**options)}, asked, 3)[""]
+            python = race({"": lambda options: index.search(**options)}, asked, 5)[""]
             plain = [each | {"image": b64encode(each["image"]).decode()} if "image" in each else each for each in asked]
             times[name] = [python, http([search(**each) for each in plain]), command("query", folder, *arguments)]
 
@@ -101,13 +103,13 @@ def measure(size: str) -> dict[str, list[float | None]]:
         ]
     photos = corpus.folder(size)
     times["open and search"] = [race({"": lambda id: Index.open(folder).search(id=id)}, ids[:5])[""], None, None]
+    Index.build(photos, folder).close()
     times["refresh"] = [1000 * seconds(Index.build, photos, folder), None, command("build", photos, "-o", folder)]
     times["eval, 100 queries"] = [
         1000 * seconds(evaluate, index, sample=100),
         None,
         1000 * run(*COMMAND, "eval", folder, "--sample=100")[0],
     ]
-    times["duplicates"] = [1000 * seconds(index.duplicates), None, 1000 * run(*COMMAND, "duplicates", folder)[0]]
     shutil.rmtree(folder)
     return times
 

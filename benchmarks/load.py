@@ -62,7 +62,7 @@ def serving(
 
 
 def request(method: str, path: str, body: bytes = b"") -> bytes:
-    token = f"Authorization: Bearer {TOKEN}\r\n" if method in ("PUT", "DELETE") else ""
+    token = f"Authorization: Bearer {TOKEN}\r\n" if method in ("PUT", "PATCH", "DELETE") else ""
     return f"{method} {path} HTTP/1.1\r\nHost: 127.0.0.1\r\n{token}Content-Length: {len(body)}\r\n\r\n".encode() + body
 
 

@@ -7,6 +7,8 @@ from typing import Generic, TypeVar
 
 from cbir_faiss.service.lanes import Lane
 
+LOOP_TURNS = 3
+
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
@@ -14,7 +16,7 @@ Result = TypeVar("Result")
 class Batcher(Generic[Item, Result]):
     """Whenever a thread of the lane is free, it takes the items that are waiting, up to `largest`.
 
-    Nothing waits for a batch to fill: a lone item starts at once, and batches grow with the load.
+    No timer waits for a batch to fill: a lone item starts within a few turns of the event loop, and batches grow with the load.
     `function` returns a result for each item of a batch, in order.
     """
 
@@ -34,6 +36,10 @@ class Batcher(Generic[Item, Result]):
 
     async def _run_until_empty(self) -> None:
         while self._waiting:
+            # The loop first sends the last batch's answers and reads what has arrived. Doing that beside the lane's
+            # thread would take the GIL from it at every array operation.
+            for _ in range(LOOP_TURNS):
+                await asyncio.sleep(0)
             await self._run([self._waiting.popleft() for _ in range(min(len(self._waiting), self._largest))])
 
     async def _run(self, batch: list[tuple[Item, asyncio.Future[Result]]]) -> None:

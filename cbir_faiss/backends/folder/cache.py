@@ -11,6 +11,7 @@ from cbir_faiss.backends.folder.mapped_rows import MappedRows
 from cbir_faiss.backends.folder.numbering import read_numbering
 from cbir_faiss.backends.folder.readers import Origin
 from cbir_faiss.backends.folder.selection import FolderSelection
+from cbir_faiss.backends.interface import Record
 from cbir_faiss.cache import Cache
 from cbir_faiss.vectors.arrays import Mask, Rows
 from cbir_faiss.vectors.rows import RowFormat
@@ -35,7 +36,12 @@ class SnapshotCache:
         self.rows = self.file.rows
         if earlier:
             self.file.to_prefetch = earlier.file.to_prefetch
-        self.live = self._read_live(connection, earlier)
+        # A restored copy has the same generation, but may have had other changes since.
+        ancestor = earlier if earlier and earlier.header.commit in header.ancestors else None
+        unedited = ancestor and ancestor.header.edits == header.edits
+        self.records: Cache[int, tuple[Record, int]] = ancestor.records if ancestor and unedited else Cache(100_000)
+        """By slot, the records that were fetched, with their checksums."""
+        self.live = self._read_live(connection, ancestor)
         """Which slots hold an image that has not been removed or replaced."""
 
         self.ann: AnnFiles | None = None
@@ -45,12 +51,11 @@ class SnapshotCache:
             self.ann = AnnFiles(self.folder, header.ann, self.row_format, self.rows, self.live)
         self.everything = FolderSelection(self.live, self.ann)
 
-    def _read_live(self, connection: sqlite3.Connection, earlier: "SnapshotCache | None") -> Mask:
+    def _read_live(self, connection: sqlite3.Connection, ancestor: "SnapshotCache | None") -> Mask:
         header = self.header
         live, known = np.ones(header.slots, bool), 0
-        # A restored copy has the same generation, but may have removed other images since.
-        if earlier and earlier.header.commit in header.ancestors:
-            live[: len(earlier.live)], known = earlier.live, earlier.header.slots - earlier.header.total
+        if ancestor:
+            live[: len(ancestor.live)], known = ancestor.live, ancestor.header.slots - ancestor.header.total
         found = connection.execute(catalog.slot_column("SELECT slot FROM removed WHERE position > ?"), [known])
         removed = self.numbering.slots(catalog.as_array(found))
         live[removed[(removed >= 0) & (removed < header.slots)]] = False

@@ -56,6 +56,8 @@ class FolderHeader(Header):
     """How many removed images' rows compaction has dropped, in all. See `numbering`."""
     preparing: Name | None = None
     """Names the files that maintenance is making for a later commit."""
+    edits: int = 0
+    """How often metadata was changed in place, which is the only way that a slot's record changes."""
     commit: str = ""
     """A random name, which makes each commit's header unlike any other."""
     ancestors: list[str] = []

@@ -90,18 +90,24 @@ class FolderSnapshot(SqlSnapshot, Source):
             return list(map(checked.__getitem__, slots))
         except KeyError:
             found = {slot: record for slot in slots if (record := checked.get(slot))}
-        wanted = [slot for slot in slots if slot not in found]
-        serials = self.cache.numbering.serials(np.array(wanted, np.int64)).tolist()
-        rows = self.cache.rows
-        select = f"SELECT {catalog.RECORD}, key, checksum FROM json_each(?) CROSS JOIN images ON slot = value"
-        for id, width, height, given, place, stored in self.connection.execute(select, [str(serials)]):
-            record, slot = Record(id, width, height, given), wanted[place]
-            if not 0 <= slot < len(rows) or checksum(record, rows[slot]) != stored:
-                raise altered(self.cache.folder, id)
+        for slot, (record, stored) in self._fetch([slot for slot in slots if slot not in found]).items():
+            if not 0 <= slot < len(self.cache.rows) or checksum(record, self.cache.rows[slot]) != stored:
+                raise altered(self.cache.folder, record.id)
             found[slot] = checked[slot] = record
-        if not found.keys() >= set(wanted):
-            raise catalog.damaged(self.cache.folder, "its catalog lacks an image")
         return [found[slot] for slot in slots]
+
+    def _fetch(self, slots: list[int]) -> dict[int, tuple[Record, int]]:
+        """Return the slots' records and checksums."""
+        known = self.cache.records
+        found = {slot: each for slot in slots if (each := known.get(slot))}
+        if wanted := [slot for slot in slots if slot not in found]:
+            serials = self.cache.numbering.serials(np.array(wanted, np.int64)).tolist()
+            select = f"SELECT {catalog.RECORD}, key, checksum FROM json_each(?) CROSS JOIN images ON slot = value"
+            for id, width, height, given, place, stored in self.connection.execute(select, [str(serials)]):
+                found[wanted[place]] = known[wanted[place]] = Record(id, width, height, given), stored
+            if not found.keys() >= set(wanted):
+                raise catalog.damaged(self.cache.folder, "its catalog lacks an image")
+        return found
 
     def checksums(self) -> Iterator[tuple[int, int]]:
         stored = self.connection.execute("SELECT checksum FROM images ORDER BY slot")

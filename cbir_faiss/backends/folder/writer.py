@@ -110,6 +110,7 @@ class Writer(Transaction):
         before, after = attributes(Record(*fields)), attributes(entry.record)
         self._delete_attributes(slot, before - after)
         self._add_attributes(slot, after - before)
+        self.header.edits += 1
         self.connection.execute(
             "UPDATE images SET metadata = ?, checksum = ?, facts = ?, overridden = ? WHERE slot = ?",
             (entry.record.given, checksum(entry.record, entry.row), *_facts_columns(entry.facts), slot),
