@@ -16,7 +16,7 @@ Result = TypeVar("Result")
 class Batcher(Generic[Item, Result]):
     """Whenever a thread of the lane is free, it takes the items that are waiting, up to `largest`.
 
-    No timer waits for a batch to fill: a lone item starts within a few turns of the event loop, and batches grow with the load.
+    No timer waits for a batch to fill: a lone item starts within microseconds, and batches grow with the load.
     `function` returns a result for each item of a batch, in order.
     """
 
