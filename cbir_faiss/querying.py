@@ -1,7 +1,7 @@
 """From what a caller asks with (an image, features, an id, a palette or words) to hits."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from typing import TypeAlias
 
 import numpy as np
@@ -31,7 +31,7 @@ def answer(snapshot: Snapshot, query: Query, example: Example | None) -> Hits:
 
 
 def answer_all(
-    snapshot: Snapshot, asked: Sequence[tuple[Query, Example | None]]
+    snapshot: Snapshot, asked: Iterable[tuple[Query, Example | None]]
 ) -> list[Hits | InputError | ImageError]:
     """Return the hits that `answer` gives each query, or its error. Those that rank alike share a call to FAISS."""
     outcomes: dict[int, Hits | InputError | ImageError] = {}
@@ -58,7 +58,7 @@ def answer_all(
             outcomes.update(zip(places, map(search, found, plans, queries), strict=True))
         except InputError as error:  # from the filter, which they share
             outcomes.update(dict.fromkeys(places, error))
-    return [outcomes[place] for place in range(len(asked))]
+    return [outcomes[place] for place in sorted(outcomes)]
 
 
 def is_quick(snapshot: Snapshot, query: Query) -> bool:

@@ -102,7 +102,7 @@ class IndexReader:
         >>> [len(hits) for hits in index.search_many(["query.jpg"], ids=["cat/00.jpg"], k=5)]
         [5, 5]
         """
-        query, examples, stored = parse(Query, options), as_list(images), list(map(as_id, as_list(ids)))
+        query, examples, stored = parse(Query, options), _several(images), list(map(as_id, as_list(ids)))
         if query.id is not None:
             raise InputError("search_many takes a list as ids, not id.")
         with self._backend.snapshot() as snapshot:
@@ -139,11 +139,14 @@ class IndexReader:
                 if progress:
                     progress(done, len(ids))
 
-    def _search_all(self, snapshot: Snapshot, query: Query, examples: list[Example], ids: list[str]) -> Iterator[Hits]:
+    def _search_all(
+        self, snapshot: Snapshot, query: Query, examples: Iterable[Example], ids: list[str]
+    ) -> Iterator[Hits]:
+        """Each example is read before the next is asked for, as a generator may reuse its buffer."""
         by_id = ((query.model_copy(update={"id": id}), None) for id in ids)
         asked = chain(((query, example) for example in examples), by_id)
-        while batch := list(islice(asked, BATCH)):
-            for outcome in answer_all(snapshot, batch):
+        while outcomes := answer_all(snapshot, islice(asked, BATCH)):
+            for outcome in outcomes:
                 if isinstance(outcome, CbirError):
                     raise outcome
                 outcome.as_html = self._as_html
@@ -383,9 +386,13 @@ class IndexReader:
 
 
 def as_list(items: Iterable[Item]) -> list[Item]:
+    return list(_several(items))
+
+
+def _several(items: Iterable[Item]) -> Iterable[Item]:
     if isinstance(items, str | bytes | os.PathLike | Mapping) or not isinstance(items, Iterable):
         raise InputError(f"expected a list, not one {type(items).__name__}.")
-    return list(items)
+    return items
 
 
 def _checked(where: Where | None) -> Where | None:

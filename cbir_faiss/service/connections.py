@@ -21,7 +21,7 @@ class Connection(HttpToolsProtocol):
         self._timer.cancel()
         super().connection_lost(exc)
 
-    def data_received(self, data: bytes) -> None:
+    def data_received(self, data: bytes | memoryview) -> None:
         super().data_received(data)
         self._head_bytes = self._head_bytes + len(data) if self._reading_head else 0
         if self._head_bytes > limits.HEADER_BYTES:

@@ -83,7 +83,7 @@ def add(
     strict: Strict = False,
     as_json: options.AsJson = False,
 ) -> None:
-    """Add the images that a file lists, and make the index if need be. Run it again to resume.
+    """Add the images that a file lists. It makes the index if need be. Run it again to resume.
 
     Example: cbir-faiss add catalog.cbir products.csv
     """
@@ -111,7 +111,7 @@ def update_metadata(
     skip_unknown: Annotated[bool, Option("--skip-unknown", help="Pass over ids that the index lacks.")] = False,
     as_json: options.AsJson = False,
 ) -> None:
-    """Merge a file's columns into the images' metadata, in one commit. An empty cell clears its key.
+    """Change metadata from a file. Its columns are merged in one commit. An empty cell clears its key.
 
     Example: cbir-faiss update-metadata catalog.cbir prices.csv
     """
@@ -129,7 +129,7 @@ def update_metadata(
 
 
 def purge(location: options.Folder) -> None:
-    """Discard the metadata and vectors that builds have retained for pictures that are gone.
+    """Discard what was retained of vanished pictures. That is their metadata and supplied vectors.
 
     Example: cbir-faiss purge photos.cbir
     """

@@ -32,7 +32,7 @@ def neighbors(
     max_distance: options.MaxDistance = None,
     rerank: options.Rerank = None,
 ) -> None:
-    """Write the best hits of every image to a file, which is replaced only once it is complete.
+    """Write every image's best hits to a file. It is replaced only once it is complete.
 
     Example: cbir-faiss neighbors shop.cbir -o similar.csv -k 10 --group-by sku
     """
@@ -94,6 +94,8 @@ def matrix(
 @contextmanager
 def _replacing(path: Path) -> Iterator[Path]:
     """Give a file to write, and then move it to `path`, so that a reader never finds half of it."""
+    if not path.parent.is_dir():
+        raise InputError(f"can't write {path}: there is no folder {path.parent}.")
     partial = path.with_name(f"{path.name}.{os.getpid()}.partial")
     try:
         yield partial

@@ -29,7 +29,7 @@ def match(
     as_json: options.AsJson = False,
     html: options.Html = None,
 ) -> None:
-    """Find where a picture is from, however it was edited, or the scenes that hold it. Needs --also keypoints.
+    """Find the same picture, however it was edited. A logo finds its scenes too. Needs --also keypoints.
 
     Example: cbir-faiss match photos.cbir screenshot.png --html matches.html
     """

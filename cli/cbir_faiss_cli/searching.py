@@ -57,7 +57,7 @@ def query(
     null: Annotated[bool, Option("--null", "-0", help="End each id or path with NUL, for xargs -0.")] = False,
     html: options.Html = None,
 ) -> None:
-    """Find the images like a picture, an id, a palette or some words.
+    """Find images like a picture, an id, colors or words.
 
     Example: cbir-faiss query photos.cbir some.jpg --weight kdeh-hsv=2 --weight kdeh-edge=1
     """

@@ -200,3 +200,13 @@ def test_a_message_is_one_short_line_whatever_it_is_given(library, call):
         call(library, "line\n" * 5000)
     assert len(str(caught.value)) < 400
     assert "\n" not in str(caught.value)
+
+
+def test_a_batch_reads_each_image_before_asking_for_the_next(library):
+    def frames():
+        buffer = np.empty_like(picture(0))
+        for number in range(3):
+            buffer[:] = picture(number, number)
+            yield buffer
+
+    assert [hits[0].id[-8:] for hits in library.search_many(frames())] == ["0000.bmp", "0001.bmp", "0002.bmp"]
