@@ -4,6 +4,8 @@ import numpy as np
 import pytest
 
 from cbir_faiss.ranking import fei
+from cbir_faiss.ranking.probe import Probe
+from cbir_faiss.ranking.weighting import Weighting
 from tests.support import ids_of
 
 ID = "group0/family03/0003.bmp"
@@ -104,3 +106,14 @@ def test_the_graph_gathers_more_of_the_query_s_family(library):
         return sum(hit.id[:15] == id[:15] for id, hits in zip(ids, results, strict=True) for hit in hits)
 
     assert found(rerank="graph") > found()
+
+
+def test_fei_leaves_the_words_their_share(library):
+    with library.snapshot() as snapshot:
+        slots = snapshot.select().slots
+        weighting = Weighting(snapshot.row_format, {"chroma": 6, "kdeh-hue": 1, "edge-layout": 1})
+        plain = Probe(snapshot, snapshot.read(slots[:1])[0])
+        by_words = plain._replace(text_column=snapshot.row_format.columns["chroma"])
+        without, kept = (fei.reweight(each, weighting, slots[1:6], slots[-5:], False) for each in (plain, by_words))
+    assert kept.weights["chroma"] / sum(kept.weights.values()) == pytest.approx(0.75)
+    assert without.weights["chroma"] / sum(without.weights.values()) != pytest.approx(0.75, abs=0.01)
