@@ -21,7 +21,7 @@ ROWS_PER_LIST = 32  # to train on
 
 
 class FastScanIndex(AnnIndex):
-    """Four bits for each pair (x, x²), so that one table look-up gives a coordinate's w(x − q)²."""
+    """Four bits for all the lifted terms of a coordinate, so that one table look-up gives its weighted distance."""
 
     def __init__(self, projection: Projection, index: Faiss) -> None:
         self._projection, self._index = projection, index
@@ -33,15 +33,15 @@ class FastScanIndex(AnnIndex):
         lists = int(LISTS_PER_ROOT * len(slots) ** 0.5) if len(slots) >= FEWEST_FOR_IVF else 0
         sample = training_sample(slots, max(TRAINING_ROWS, ROWS_PER_LIST * lists))
         rows = rows[:, : max(column.stop for column in columns)]
-        projection = Projection.train(columns, rows[sample[:TRAINING_ROWS]])
+        projection = Projection.train(columns, rows[sample[:TRAINING_ROWS]], with_cosines=True)
         points = np.concatenate([projection.points(rows[some]) for some in batches(sample, TRAINING_ROWS)])
-        if lists:
-            index = ivf.make_index(points, lists, BITS)
-        else:
-            dimensions = projection.dimensions
-            index = faiss.IndexPQFastScan(2 * dimensions, dimensions, BITS, faiss.METRIC_INNER_PRODUCT)
-        faiss.copy_array_to_vector(lift(_levels(points[:TRAINING_ROWS])).ravel(), index.pq.centroids)
+        levels = lift(_levels(points[:TRAINING_ROWS]).T, projection.cosines)
+        index = faiss.IndexPQFastScan(levels.shape[1], projection.dimensions, BITS, faiss.METRIC_INNER_PRODUCT)
+        by_coordinate = levels.reshape(2**BITS, projection.dimensions, -1).swapaxes(0, 1)
+        faiss.copy_array_to_vector(by_coordinate.ravel(), index.pq.centroids)
         index.is_trained = True
+        if lists:
+            index = ivf.make_index(index, lift(ivf.k_means(points, lists), projection.cosines))
         return cls(projection, index)
 
     @classmethod
@@ -61,11 +61,11 @@ class FastScanIndex(AnnIndex):
         return int(self._index.ntotal)
 
     def add(self, rows: Rows) -> None:
-        points = self._projection.points(rows)
+        lifted = lift(self._projection.points(rows), self._projection.cosines)
         if self._is_ivf:
-            ivf.add(self._index, points)
+            ivf.add(self._index, lifted)
         else:
-            self._index.add(lift(points))
+            self._index.add(lifted)
 
     def candidates(self, weights: Mapping[str, float], queries: Rows, size: int, allowed: Allowed) -> list[Slots]:
         by_coordinate = self._weights(tuple(weights.items()))
@@ -74,7 +74,7 @@ class FastScanIndex(AnnIndex):
             parameters = ivf.parameters(self._index, by_coordinate, size, allowed.size, selector)
         else:
             parameters = selector and faiss.SearchParameters(sel=selector)
-        rescaled = rescale(self._projection.points(queries), by_coordinate)
+        rescaled = rescale(self._projection.points(queries), by_coordinate, self._projection.cosines)
         _, found = self._index.search(rescaled, size, params=parameters)
         return [slots if slots[-1] >= 0 else slots[slots >= 0] for slots in found]
 

@@ -9,34 +9,39 @@ import faiss
 import numpy as np
 
 from cbir_faiss.ann.interface import Faiss
-from cbir_faiss.ann.rescaling import lift
 from cbir_faiss.vectors.arrays import Floats
 
-SCANNED_PER_CANDIDATE = 100  # see benchmarks/constants.py
+SCANNED_PER_CANDIDATE = 200  # see benchmarks/constants.py
 
 
-def make_index(points: Floats, lists: int, bits: int) -> Faiss:
-    dimensions = points.shape[1]
-    means = faiss.Kmeans(dimensions, lists, niter=10, min_points_per_centroid=1)
-    means.train(points)
-    centroids = faiss.IndexFlatIP(2 * dimensions)
-    centroids.add(lift(means.centroids))
-    index = faiss.IndexIVFPQFastScan(centroids, centroids.d, lists, dimensions, bits, faiss.METRIC_INNER_PRODUCT)
-    index.by_residual = False
+def k_means(points: Floats, lists: int) -> Floats:
+    """Return a centroid for each list."""
+    means = faiss.Kmeans(points.shape[1], lists, niter=10, min_points_per_centroid=1)
+    means.train(np.ascontiguousarray(points))
+    found: Floats = means.centroids
+    return found
+
+
+def make_index(flat: Faiss, lifted_centroids: Floats) -> Faiss:
+    """Return an index with lists, and the codes of an empty flat one, which is kept to hold the centroids."""
+    flat.add(lifted_centroids)
+    index = faiss.IndexIVFPQFastScan(flat, flat.d, flat.ntotal, flat.pq.M, flat.pq.nbits, faiss.METRIC_INNER_PRODUCT)
+    index.pq.centroids = flat.pq.centroids
+    index.by_residual, index.is_trained = False, True
     return index
 
 
-def add(index: Faiss, points: Floats) -> None:
+def add(index: Faiss, lifted: Floats) -> None:
     """Add each point to the list of its nearest centroid. Left alone, FAISS would choose by inner product."""
-    centroids = index.quantizer
-    plain = faiss.IndexFlatL2(points.shape[1])
-    plain.add(centroids.reconstruct_n()[:, ::2])
-    evens = np.arange(0, centroids.d, 2, dtype=np.int32)
-    unlift = faiss.RemapDimensionsTransform(centroids.d, plain.d, faiss.swig_ptr(evens))
+    centroids, terms = index.quantizer, index.pq.dsub
+    plain = faiss.IndexFlatL2(index.pq.M)
+    plain.add(centroids.reconstruct_n()[:, ::terms])
+    firsts = np.arange(0, centroids.d, terms, dtype=np.int32)
+    unlift = faiss.RemapDimensionsTransform(centroids.d, plain.d, faiss.swig_ptr(firsts))
     nearest_centroid = faiss.IndexPreTransform(unlift, plain)
     index.quantizer = nearest_centroid
     try:
-        index.add(lift(points))
+        index.add(lifted)
     finally:
         # Assigning hands an object over to FAISS, so Python must take back the one that is replaced.
         index.quantizer, nearest_centroid.thisown = centroids, True

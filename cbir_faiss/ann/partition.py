@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from cbir_faiss.ann import groups
 from cbir_faiss.ann.interface import Arrays
 from cbir_faiss.ann.projection import TRAINING_ROWS, Projection, training_sample
-from cbir_faiss.vectors.arrays import Floats, Rows, Slots, batches, squared_distances
+from cbir_faiss.vectors.arrays import Rows, Slots, batches, squared_distances
 from cbir_faiss.vectors.metrics.column import Column
 
 CENTROIDS, SCALES = "*centroids", "*scales"  # no descriptor has such a name
@@ -32,11 +32,13 @@ class Partition:
     @classmethod
     def train(cls, columns: Sequence[Column], read: Callable[[Slots], Rows], total: int) -> Self:
         """Return a partition that suits `total` images. `read` gives the rows of some of them, numbered from 0."""
+        from cbir_faiss.ann.ivf import k_means  # only here, so that searching a database doesn't load FAISS
+
         lists = int(LISTS_PER_ROOT * total**0.5) if total >= groups.LARGE else 1  # a small collection is scanned whole
         sample = training_sample(np.arange(total), max(TRAINING_ROWS, SAMPLED_PER_LIST * lists))
         projection = Projection.train(columns, read(sample[:TRAINING_ROWS]))
         points = np.concatenate([projection.with_norms(read(some)) for some in batches(sample, TRAINING_ROWS)])
-        centroids = _centroids(points[:, : projection.dimensions], lists)
+        centroids = k_means(points[:, : projection.dimensions], lists)
         scales = np.maximum(points.max(axis=0), -points.min(axis=0))
         scales[scales == 0] = 1
         return cls(columns, {**projection.arrays, CENTROIDS: centroids, SCALES: scales})
@@ -58,12 +60,3 @@ class Partition:
         point, by_coordinate = self._projection.points(row[None])[0], self._projection.weights(weights)
         distances = self._squared_centroids @ by_coordinate - self._centroids @ (2 * by_coordinate * point)
         return np.argsort(distances, kind="stable")
-
-
-def _centroids(points: Floats, lists: int) -> Floats:
-    import faiss  # only here, so that searching a database doesn't load it
-
-    means = faiss.Kmeans(points.shape[1], lists, niter=8, min_points_per_centroid=1)
-    means.train(np.ascontiguousarray(points))
-    centroids: Floats = means.centroids
-    return centroids

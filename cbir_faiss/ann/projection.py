@@ -6,8 +6,8 @@ from typing import Self
 import numpy as np
 
 from cbir_faiss.ann.interface import Arrays
-from cbir_faiss.ann.rescaling import rescale
-from cbir_faiss.vectors.arrays import Floats, Rows, Slots, squared_distances
+from cbir_faiss.ann.rescaling import Cosines, lift, rescale
+from cbir_faiss.vectors.arrays import Floats, Rows, Slots
 from cbir_faiss.vectors.metrics.column import Column
 from cbir_faiss.vectors.metrics.intersection import FULL, Intersection
 
@@ -15,7 +15,9 @@ TRAINING_ROWS = 4096
 MOST_DIMENSIONS = 256  # for one descriptor
 REACH = 3  # standard deviations; see benchmarks/constants.py
 LINEAR = 1000  # a reach so long that no root levels off
-ORIGIN, SATURATION = "*origin", "*saturation"  # no descriptor's name has an asterisk
+FREQUENCY = 2  # of the cosine term, in radians for each standard deviation; see benchmarks/constants.py
+STEEPENING = 1.35  # what that term adds to small differences, in units of their squares, among many descriptors
+ORIGIN, SATURATION, COSINES = "*origin", "*saturation", "*cosines"  # no descriptor's name has an asterisk
 
 
 def training_sample(slots: Slots, size: int = TRAINING_ROWS) -> Slots:
@@ -32,11 +34,13 @@ def principal_axes(points: Floats) -> tuple[Floats, Floats, Floats]:
 
 
 class Projection:
-    """Σ w·(squared distance over a descriptor's coordinates) follows the weighted distance, among neighbors."""
+    """Σ w·(distance over a descriptor's coordinates) follows the weighted distance, among neighbors."""
 
     def __init__(self, columns: Sequence[Column], arrays: Arrays) -> None:
         """`arrays` has each column's basis, of shape (size, dimensions), its saturation, and all the origins."""
         self.arrays, self._origin = arrays, arrays[ORIGIN]
+        self.cosines = Cosines(*arrays[COSINES]) if COSINES in arrays else None
+        """Without them, the distance is the plain squared one."""
         self._names = [column.name for column in columns]
         self._lengths = np.array([arrays[name].shape[1] for name in self._names])
         self._starts = self._lengths.cumsum() - self._lengths
@@ -55,8 +59,8 @@ class Projection:
             self._steps.append((None if column in histograms else column, place, basis))
 
     @classmethod
-    def train(cls, columns: Sequence[Column], sample: Rows) -> Self:
-        arrays, origins = {}, []
+    def train(cls, columns: Sequence[Column], sample: Rows, with_cosines: bool = False) -> Self:
+        arrays, origins, cosines = {}, [], []
         for column in columns:
             values = column.of(sample)
             if (present := values.any(axis=1)).any():  # an image that lacks the descriptor has zeros
@@ -66,9 +70,14 @@ class Projection:
                 center, reach, gains = _saturation(points)
                 arrays[column.name + SATURATION] = np.array([center, reach])
                 points = reach * np.tanh((points - center) / reach)
-            basis, origin = _fit(column, values, points * gains)
+            # The term weighs descriptors against each other. For one alone it would only add noise.
+            steepening = STEEPENING * (1 - 1 / len(columns)) if with_cosines and isinstance(column, Intersection) else 0
+            basis, origin, own_cosines = _fit(column, values, points * gains, steepening)
             arrays[column.name] = basis * gains[:, None]
             origins.append(origin)
+            cosines.append(own_cosines)
+        if with_cosines:
+            arrays[COSINES] = np.hstack(cosines)
         return cls(columns, arrays | {ORIGIN: np.concatenate(origins)})
 
     def points(self, rows: Rows) -> Floats:
@@ -114,8 +123,8 @@ def _saturation(roots: Floats) -> tuple[Floats, Floats, Floats]:
     return roots.mean(axis=0), reach, np.minimum(gains, 4 * np.median(gains))
 
 
-def _fit(column: Column, values: Rows, points: Floats) -> tuple[Floats, Floats]:
-    """Return the principal axes of the values' `points`, rotated and scaled, and their mean along those axes."""
+def _fit(column: Column, values: Rows, points: Floats, steepening: float) -> tuple[Floats, Floats, Cosines]:
+    """Return the principal axes of the values' `points`, rotated and scaled; their mean along those; and cosines."""
     dimensions = min(column.size, column.reduced_size, MOST_DIMENSIONS)
     mean, variances, axes = principal_axes(points)
     if variances[-1] > 0:
@@ -123,20 +132,28 @@ def _fit(column: Column, values: Rows, points: Floats) -> tuple[Floats, Floats]:
     # A random rotation evens out the variance, which suits an equal number of bits for every coordinate.
     rotation, _ = np.linalg.qr(np.random.default_rng(0).normal(size=(dimensions, dimensions)))
     basis = (axes[:, -dimensions:] @ rotation).astype(np.float32)
-    basis *= _scale(column, values, (points - mean) @ basis)
-    return basis, mean @ basis
+    reduced = (points - mean) @ basis
+    scale = _scale(column, values, reduced, _cosines(reduced, steepening))
+    basis *= scale
+    return basis, mean @ basis, _cosines(scale * reduced, steepening)
 
 
-def _scale(column: Column, values: Rows, points: Floats) -> float:
-    """Return the factor that makes squared distances between points vary as much as true ones, among neighbors.
+def _cosines(points: Floats, steepening: float) -> Cosines:
+    """Return the cosine terms that suit centered points, whose coordinates all vary about equally."""
+    frequencies = np.full(points.shape[1], FREQUENCY / max(points.std(), 1e-6), np.float32)
+    return Cosines(2 * steepening / frequencies**2, frequencies)
+
+
+def _scale(column: Column, values: Rows, points: Floats, cosines: Cosines) -> float:
+    """Return the factor that makes the distances between points vary as much as true ones, among neighbors.
 
     It matches their variance rather than their mean, as an offset that all neighbors share leaves their order alone.
     """
     probes, count = values[:48], max(len(points) // 20, min(len(points), 8))
-    squared = squared_distances(points[: len(probes)], points)
-    np.fill_diagonal(squared, squared.max())
-    neighbors = squared.argpartition(count - 1, axis=1)[:, :count]
+    apart = -rescale(points[: len(probes)], np.ones(points.shape[1]), cosines) @ lift(points, cosines).T
+    np.fill_diagonal(apart, apart.max())
+    neighbors = apart.argpartition(count - 1, axis=1)[:, :count]
     true = np.array([column.distances(values[near], probe) for probe, near in zip(probes, neighbors, strict=True)])
-    reduced = np.take_along_axis(squared, neighbors, axis=1).astype(np.float64)
+    reduced = np.take_along_axis(apart, neighbors, axis=1).astype(np.float64)
     wanted, found = true.var(axis=1).sum(), reduced.var(axis=1).sum()
     return float(wanted / found) ** 0.25 if wanted and found else 1.0

@@ -69,6 +69,8 @@ class Selection(ABC):
     count: int
     """How many there are. A remote back end may estimate it, so use it only to choose a method."""
     notes: tuple[str, ...] = ()
+    has_cosines = False
+    """Whether the distances that find `candidates` have the cosine terms of `ann.rescaling`, and so miss less."""
 
     @cached_property
     @abstractmethod

@@ -5,19 +5,22 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from cbir_faiss.backends.interface import Selection
+from cbir_faiss.ranking.exact import is_narrow, scan, unreduced_bounds
 from cbir_faiss.ranking.probe import Positions, Probe, Scored
 from cbir_faiss.ranking.weighting import Weighting
-from cbir_faiss.vectors.arrays import Floats, Rows, Slots
-from cbir_faiss.vectors.coarse import Bounds
+from cbir_faiss.vectors.arrays import Rows, Slots
+from cbir_faiss.vectors.coarse import CoarseCopy
 
 FIRST_DEPTH = 20  # every k up to this does the same work, so the top 5 is the start of the top 15
 # benchmarks/constants.py measures the next three.
-CANDIDATES = 360  # at first, for the first depth and up to `UNCROWDED` images
-CROWDING = 0.33  # beyond that, their number grows as this power of the number of images
+CANDIDATES = 220  # at first, for the first depth and up to `UNCROWDED` images
+CROWDING = 0.2  # beyond that, their number grows as this power of the number of images
 FAR_END = 0.25  # of the candidates. If this part holds hits, others are likely to lie beyond it.
-UNCROWDED = 40_000
-WIDENING = 3
-NARROW = 100  # scanning a filter's images beats FAISS where it passes under one in this many
+UNCROWDED = 10_000
+ENOUGH_DESCRIPTORS = 6.3  # about those of the default preset
+WIDENING = 2
+SORTED = 3  # an 8-bit copy sorts this many candidates for each hit, or one in this many
+WITHOUT_COSINES = 1.7  # times as many candidates, where plain squared distances find them
 
 
 def nearest(probe: Probe, weighting: Weighting, selection: Selection, k: int, exact: bool = False) -> Scored:
@@ -27,7 +30,7 @@ def nearest(probe: Probe, weighting: Weighting, selection: Selection, k: int, ex
     if probe.groups:
         depth = max(min(depth, probe.groups.most_hits(probe.snapshot.total, probe.left_out)), 1)
     if exact or not weighting.reduced_weights or not _worth_asking(probe, selection, size):
-        return probe.best(_exact(probe, weighting, selection, depth), k)
+        return probe.best(scan(probe, weighting, selection, depth), k)
     if weighting.all_reduced:
         return _reranked(probe, weighting, selection, k, depth, size)
     return probe.best(_mixed(probe, weighting, selection, depth, size), k)
@@ -70,18 +73,16 @@ def _candidates(probe: Probe, weighting: Weighting, selection: Selection, rows: 
 def _first_size(probe: Probe, weighting: Weighting, selection: Selection, depth: int) -> int:
     # PCA's error hides more neighbors in a large collection, where there are few descriptors to average it out, and
     # from a query that is unlike the images that it was fitted to.
-    crowding = max(1, selection.count / UNCROWDED) ** CROWDING
-    doubt = crowding * max(1, 4 / len(weighting.names)) ** 0.5 * (1 if probe.is_picture else 4)
+    doubt = max(
+        (ENOUGH_DESCRIPTORS / weighting.effective_count) ** 0.7, 1 if selection.has_cosines else WITHOUT_COSINES
+    )
+    doubt *= max(1, selection.count / UNCROWDED) ** CROWDING * (1 if probe.is_picture else 4)
     return int((CANDIDATES + 3 * (depth - FIRST_DEPTH)) * doubt)
 
 
 def _worth_asking(probe: Probe, selection: Selection, size: int) -> bool:
     """Whether asking for so many candidates is quicker than a scan."""
-    return selection.count - len(selection.unindexed) > 4 * size and not _is_narrow(probe, selection)
-
-
-def _is_narrow(probe: Probe, selection: Selection) -> bool:
-    return selection.count * NARROW <= probe.snapshot.total and not probe.snapshot.remote
+    return selection.count - len(selection.unindexed) > 4 * size and not is_narrow(probe, selection)
 
 
 def _widening(probe: Probe, weighting: Weighting, selection: Selection, size: int) -> Iterator[Slots]:
@@ -104,7 +105,7 @@ def _reranked(probe: Probe, weighting: Weighting, selection: Selection, k: int, 
             hits = scored.slots[order if probe.groups else scored.distances <= scored.distances[order[-1]]]
             if len(set(hits.tolist()).intersection(_far_end(found).tolist())) <= strays:
                 return scored.take(order[:k])
-    return probe.best(_exact(probe, weighting, selection, depth), k)
+    return probe.best(scan(probe, weighting, selection, depth), k)
 
 
 def _best_candidates(
@@ -113,21 +114,26 @@ def _best_candidates(
     """Score the unindexed images, and the candidates that could be hits. Return those, and the places of the hits."""
     only_histograms = len(weighting.histograms) == len(weighting.names)
     copy = selection.coarse_copy(weighting.histograms, len(found)) if only_histograms else None
-    count = 2 * depth
-    while True:
-        slots, beyond = copy.closest(probe.row, found, count) if copy and 2 * count < len(found) else (found, np.inf)
+    for slots, beyond in _likeliest(probe, copy, found, depth):
         scored = probe.score(
             weighting, np.concatenate([slots, selection.unindexed]) if len(selection.unindexed) else slots
         )
         order = probe.lowest(scored.slots, scored.distances, depth)
-        if slots is found or (len(order) == depth and scored.distances[order[-1]] < beyond):
-            return scored, order
-        count *= WIDENING
+        if len(order) == depth and scored.distances[order[-1]] < beyond:
+            break
+    return scored, order
+
+
+def _likeliest(probe: Probe, copy: CoarseCopy | None, found: Slots, depth: int) -> Iterator[tuple[Slots, float]]:
+    """Yield more of the candidates each time, and at last all, with a distance that the others exceed."""
+    if copy and (most := max(SORTED * depth, len(found) // SORTED)) < len(found):
+        yield from copy.closest(probe.row, found, depth + depth // 4, most)
+    yield found, np.inf
 
 
 def _mixed(probe: Probe, weighting: Weighting, selection: Selection, depth: int, size: int) -> Scored:
     """Take candidates by the reduced descriptors, then add every image that the others could bring in."""
-    bounds = sum(_unreduced_bounds(probe, weighting, selection), np.float32(0))
+    bounds = sum(unreduced_bounds(probe, weighting, selection), np.float32(0))
     for found in _widening(probe, weighting, selection, size):
         scored = probe.score(weighting, np.concatenate([selection.unindexed, found]))
         # Any other image is taken to be no closer, by the reduced descriptors, than those at the far end.
@@ -135,49 +141,8 @@ def _mixed(probe: Probe, weighting: Weighting, selection: Selection, depth: int,
         floor, cut = (far @ (weighting.shares * weighting.reduced)).min(initial=np.inf), probe.cut(scored, depth)
         if cut < np.inf and len(doubtful := selection.slots[bounds <= cut - floor]) <= 4 * len(scored.slots):
             return scored.join(probe.score(weighting, np.setdiff1d(doubtful, scored.slots, assume_unique=True)))
-    return _exact(probe, weighting, selection, depth)
+    return scan(probe, weighting, selection, depth)
 
 
 def _far_end(candidates: Slots) -> Slots:
     return candidates[-max(int(FAR_END * len(candidates)), 1) :]
-
-
-def _exact(probe: Probe, weighting: Weighting, selection: Selection, depth: int) -> Scored:
-    """Score every selected image that could be among the first `depth`."""
-    if selection.count <= 6 * depth or _is_narrow(probe, selection):
-        return probe.score(weighting, selection.slots)
-    terms, slack, first = _unreduced_bounds(probe, weighting, selection), 0.0, depth
-    if weighting.histograms and (coarse := selection.coarse_bounds(weighting.histograms, probe.row)):
-        terms, slack, first = [*terms, coarse.lower], coarse.slack, depth + len(selection.unindexed)
-    if not terms:
-        return probe.score(weighting, selection.slots)
-    return _pruned(probe, weighting, selection.slots, Bounds(sum(terms[1:], terms[0]), slack), depth, first)
-
-
-def _pruned(probe: Probe, weighting: Weighting, slots: Slots, bounds: Bounds, depth: int, first: int) -> Scored:
-    """Score the slots that their bounds don't rule out of the first `depth`, starting with the `first` lowest."""
-    lower, first = bounds.lower, first + depth // 8
-    while first < len(slots):
-        limit = np.partition(lower, first)[first] + bounds.slack
-        scored = probe.score(weighting, slots[lower <= limit])
-        cut = np.float64(probe.cut(scored, depth))
-        if cut <= limit:
-            return scored
-        if cut < np.inf:
-            return scored.join(probe.score(weighting, slots[(lower > limit) & (lower <= cut)]))
-        first *= 4  # those were left out, or in too few groups
-    return probe.score(weighting, slots)
-
-
-def _unreduced_bounds(probe: Probe, weighting: Weighting, selection: Selection) -> list[Floats]:
-    """Return, for each descriptor that isn't reduced, at most its part of each selected image's distance."""
-    terms = []
-    for column, share, reduced in zip(weighting.columns, weighting.shares, weighting.reduced, strict=True):
-        if not reduced:
-            bound = selection.lower_bounds(column, probe.row, weighting.components.get(column.name))
-            if bound is None:
-                parts = weighting.only(column.name).measure(probe.snapshot, probe.row, selection.slots)
-                bound = parts[:, 0].astype(np.float32)
-            bound *= np.float32(share * (1 - 1e-5))  # the margin covers float32's rounding
-            terms.append(bound)
-    return terms

@@ -84,6 +84,8 @@ class Weighting:
         total = sum(self.weights.values())
         shares = [self.weights[name] / total for name in self.names]
         self.shares = np.array(shares)
+        self.effective_count = 1 / sum([share * share for share in shares])
+        """The number of descriptors if their weights are equal, and less if they aren't."""
         self.histograms: Shares = tuple(
             zip(self.columns[: len(self.columns) - len(self._others)], shares, strict=False)
         )

@@ -72,6 +72,7 @@ def test_exclusions_and_a_largest_distance_apply_before_the_cut(index, options):
 @pytest.mark.parametrize("options", [{}, {"group_by": "number"}, {"weights": {"kdeh-hsv": 1, "moments-a": 0.1}}])
 def test_pages_join_up_even_where_faiss_misses_much(library, queries, monkeypatch, options):
     monkeypatch.setattr(nearest, "CANDIDATES", 22)
+    monkeypatch.setattr(nearest, "ENOUGH_DESCRIPTORS", 1)
     monkeypatch.setattr(nearest, "FAR_END", 0.05)
     missed = 0
     for query in queries[:12]:

@@ -18,7 +18,6 @@ from cbir_faiss.backends.folder.catalog import CATALOG
 from cbir_faiss.backends.folder.files import map_file, write_whole
 from cbir_faiss.backends.folder.header import AnnHeader
 from cbir_faiss.vectors.arrays import Mask, Rows
-from cbir_faiss.vectors.coarse import CoarseCopies
 from cbir_faiss.vectors.rows import RowFormat
 
 ADD_ROWS = 2048
@@ -32,7 +31,6 @@ class AnnFiles:
     def __init__(self, folder: Path, header: AnnHeader, row_format: RowFormat, rows: Rows, live: Mask) -> None:
         self.header = header
         self._rows, self._live = rows[: header.covered], live[: header.covered]
-        self.coarse = CoarseCopies(self._rows)
         self._columns = {group: [row_format.columns[name] for name in group] for group in header.groups}
         self._paths = {group: folder / f"{header.name}-{number}.faiss" for number, group in enumerate(header.groups)}
         # Mapped at once, as the next commit may delete them.

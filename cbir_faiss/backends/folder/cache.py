@@ -7,6 +7,7 @@ import numpy as np
 
 from cbir_faiss.backends.folder import catalog
 from cbir_faiss.backends.folder.ann_files import AnnFiles
+from cbir_faiss.backends.folder.coarse_copies import CoarseCopies
 from cbir_faiss.backends.folder.mapped_rows import MappedRows
 from cbir_faiss.backends.folder.numbering import read_numbering
 from cbir_faiss.backends.folder.readers import Origin
@@ -49,7 +50,13 @@ class SnapshotCache:
             self.ann = earlier.ann
         elif header.ann:
             self.ann = AnnFiles(self.folder, header.ann, self.row_format, self.rows, self.live)
-        self.everything = FolderSelection(self.live, self.ann)
+        same_rows = ancestor or (earlier and earlier.ann is self.ann)
+        self.coarse: CoarseCopies = earlier.coarse if earlier and same_rows else CoarseCopies()
+        self.everything = self.selection(self.live)
+
+    def selection(self, mask: Mask, notes: tuple[str, ...] = ()) -> FolderSelection:
+        """Return the selection of the slots that are true in the mask."""
+        return FolderSelection(mask, self.rows, self.ann, self.coarse, notes)
 
     def _read_live(self, connection: sqlite3.Connection, ancestor: "SnapshotCache | None") -> Mask:
         header = self.header

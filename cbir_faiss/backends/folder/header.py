@@ -40,6 +40,8 @@ class AnnHeader(Stored):
     """How many slots there were at training."""
     groups: list[tuple[str, ...]] = Field(alias="parts")
     """The descriptors in each file."""
+    cosines: bool = False
+    """Files of earlier releases lack the cosine terms of `ann.rescaling`, until maintenance retrains them."""
 
 
 class FolderHeader(Header):

@@ -15,7 +15,7 @@ import shutil
 import time
 from contextlib import AbstractContextManager, suppress
 from pathlib import Path
-from typing import Protocol
+from typing import Protocol, TypeGuard
 
 import numpy as np
 
@@ -75,8 +75,12 @@ def _needs_indexing(header: FolderHeader, row_format: RowFormat, *, afresh: bool
     fewest, tail = FEWEST_INDEXED, max(LONGEST_TAIL, header.slots // 1000)
     if any(column.index_kind == "keypoints" for column in row_format.columns.values()):
         fewest, tail = min(fewest, FEWEST_INDEXED_KEYPOINTS), tail // 2
-    unindexed = header.total if afresh else header.slots - (header.ann.covered if header.ann else 0)
+    unindexed = header.total if afresh else header.slots - (header.ann.covered if _is_current(header.ann) else 0)
     return header.total >= max(fewest, 1) and unindexed > tail
+
+
+def _is_current(ann: AnnHeader | None) -> TypeGuard[AnnHeader]:
+    return bool(ann and ann.cosines)
 
 
 def maintain(store: Maintained, path: Path) -> None:
@@ -140,7 +144,7 @@ class Preparation:
                 rows = MappedRows(self._rows_path, header.total, base.row_format.width).rows
                 self._index(rows, np.ones(len(rows), bool), None)
         elif _needs_indexing(header, base.row_format):
-            self._index(base.rows, base.live, base.ann)
+            self._index(base.rows, base.live, base.ann if _is_current(header.ann) else None)
         sync_folder(base.folder)
 
     def catch_up(self, latest: SnapshotCache) -> None:
@@ -196,7 +200,7 @@ class Preparation:
             self._ann = earlier.header.model_copy(update={"name": self._name, "covered": len(rows)})
         else:
             groups, earlier = choose_groups(base.row_format, base.header.total), None
-            self._ann = AnnHeader(name=self._name, covered=len(rows), trained_at=len(rows), groups=groups)
+            self._ann = AnnHeader(name=self._name, covered=len(rows), trained_at=len(rows), groups=groups, cosines=True)
         files = AnnFiles(base.folder, self._ann, base.row_format, rows, live)
         if earlier:
             files.extend(earlier)

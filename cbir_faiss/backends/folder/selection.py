@@ -7,17 +7,23 @@ import numpy as np
 
 from cbir_faiss.ann.interface import Allowed
 from cbir_faiss.backends.folder.ann_files import AnnFiles
+from cbir_faiss.backends.folder.coarse_copies import CoarseCopies
 from cbir_faiss.backends.interface import Selection
 from cbir_faiss.vectors.arrays import Doubles, Floats, Mask, Rows, Slots
 from cbir_faiss.vectors.coarse import Bounds, CoarseCopy, Shares
 from cbir_faiss.vectors.metrics.column import Column
+from cbir_faiss.vectors.metrics.intersection import Intersection
 
 
 class FolderSelection(Selection):
-    def __init__(self, mask: Mask, ann: AnnFiles | None, notes: tuple[str, ...] = ()) -> None:
+    def __init__(
+        self, mask: Mask, rows: Rows, ann: AnnFiles | None, copies: CoarseCopies, notes: tuple[str, ...]
+    ) -> None:
         self.count, self.notes = int(np.count_nonzero(mask)), notes
-        self._mask, self._ann = mask, ann
+        self._mask, self._ann, self._copies = mask, ann, copies
         self._covered = ann.header.covered if ann else 0
+        self.has_cosines = bool(ann and ann.header.cosines)
+        self._indexed_rows = rows[: self._covered]
 
     @cached_property
     def slots(self) -> Slots:
@@ -40,6 +46,9 @@ class FolderSelection(Selection):
         return self._ann.holding(weights).candidates(weights, queries, size, self._allowed)
 
     def lower_bounds(self, column: Column, query: Rows, components: Doubles | None) -> Floats | None:
+        if isinstance(column, Intersection) and components is not None:
+            coarse = self.coarse_bounds(((column, tuple(components.tolist())),), query)
+            return coarse.lower if coarse else None
         if not self._ann or column.index_kind != "flat":
             return None
         bounds = self._ann.holding([column.name]).lower_bounds(query, components, len(self._mask))
@@ -47,11 +56,11 @@ class FolderSelection(Selection):
 
     def coarse_bounds(self, shares: Shares, query: Rows) -> Bounds | None:
         # A scan covers every row, at about a tenth of the cost of reading each.
-        bounds = self._ann.coarse.scan(shares, query) if self._ann and 10 * self.count > self._covered else None
+        bounds = self._copies.scan(shares, self._indexed_rows, query) if 10 * self.count > self._covered > 0 else None
         if bounds is None or self.count == self._covered == len(self._mask):
             return bounds
         lower = np.append(bounds.lower, np.zeros(len(self._mask) - self._covered, np.float32))
-        return Bounds(lower[self.slots], bounds.slack)
+        return bounds._replace(lower=lower[self.slots])
 
     def coarse_copy(self, shares: Shares, reads: int) -> CoarseCopy | None:
-        return self._ann.coarse.get(shares, reads) if self._ann else None
+        return self._copies.get(shares, self._indexed_rows, reads)

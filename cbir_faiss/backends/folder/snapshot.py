@@ -75,7 +75,7 @@ class FolderSnapshot(SqlSnapshot, Source):
             except (IndexError, ValueError, TypeError):
                 raise catalog.damaged(self.cache.folder, "its metadata is altered") from None
             mask &= ~found if negated else found
-        return FolderSelection(mask, self.cache.ann, notes)
+        return self.cache.selection(mask, notes)
 
     def read(self, slots: Slots, start: int = 0, stop: int | None = None) -> Rows:
         return self.cache.file.read(slots, start, stop)
