@@ -62,8 +62,8 @@ def answer_all(
 
 
 def is_quick(snapshot: Snapshot, query: Query) -> bool:
-    """Whether a search by id reads only a bounded number of rows, once its filter has been applied."""
-    if query.id is None or query.text is not None or query.offset + query.k > QUICK_DEPTH:
+    """Whether a search by an id or an image reads only a bounded number of rows, once its filter has been applied."""
+    if query.palette is not None or query.text is not None or query.offset + query.k > QUICK_DEPTH:
         return False
     if query.exact or query.rerank or query.relevant or query.irrelevant:
         return False

@@ -21,7 +21,7 @@ from cbir_faiss.vectors.arrays import Floats, batches
 Location = str | os.PathLike[str]
 Item = TypeVar("Item")
 
-BATCH = 64  # queries
+BATCH = 256  # queries
 
 
 class IndexReader:

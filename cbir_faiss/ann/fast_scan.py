@@ -1,8 +1,8 @@
 """The FAISS index that finds candidates by histograms and other long descriptors."""
 
-from collections.abc import Mapping, Sequence
-from functools import lru_cache
-from typing import Self
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import lru_cache, partial
+from typing import Self, TypeAlias
 
 import faiss
 import numpy as np
@@ -18,6 +18,9 @@ BITS = 4
 FEWEST_FOR_IVF = 200_000  # images; below this, scanning all codes is as fast, and misses less
 LISTS_PER_ROOT = 2.5  # IVF lists, times the square root of the number of images
 ROWS_PER_LIST = 32  # to train on
+AT_ONCE = 12  # queries, which FAISS compares with each code as it passes
+
+Found: TypeAlias = tuple[Floats, Slots]
 
 
 class FastScanIndex(AnnIndex):
@@ -67,7 +70,7 @@ class FastScanIndex(AnnIndex):
         else:
             self._index.add(lifted)
 
-    def candidates(self, weights: Mapping[str, float], queries: Rows, size: int, allowed: Allowed) -> list[Slots]:
+    def candidates(self, weights: Mapping[str, float], queries: Rows, size: int, allowed: Allowed) -> Iterator[Slots]:
         by_coordinate = self._weights(tuple(weights.items()))
         selector = None if allowed.bitmap is None else faiss.IDSelectorBitmap(allowed.bitmap)
         if self._is_ivf:
@@ -75,8 +78,20 @@ class FastScanIndex(AnnIndex):
         else:
             parameters = selector and faiss.SearchParameters(sel=selector)
         rescaled = rescale(self._projection.points(queries), by_coordinate, self._projection.cosines)
-        _, found = self._index.search(rescaled, size, params=parameters)
-        return [slots if slots[-1] >= 0 else slots[slots >= 0] for slots in found]
+        for _, found in _ahead(partial(self._index.search, k=size, params=parameters), rescaled):
+            for slots in found:
+                yield slots if slots[-1] >= 0 else slots[slots >= 0]
+
+
+def _ahead(search: Callable[[Floats], Found], queries: Floats) -> Iterator[Found]:
+    """Yield the results for a few queries at a time. FAISS's threads search on while the caller works on those."""
+    if len(queries) <= 2 * AT_ONCE or (threads := faiss.omp_get_max_threads()) == 1:
+        yield search(queries)
+        return
+    from concurrent.futures import ThreadPoolExecutor
+
+    with ThreadPoolExecutor(threads, initializer=faiss.omp_set_num_threads, initargs=(1,)) as pool:
+        yield from pool.map(search, batches(queries, AT_ONCE))
 
 
 def _levels(points: Floats) -> Floats:

@@ -3,7 +3,7 @@
 import os
 import sys
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple, Self, TypeAlias
 
 import numpy as np
@@ -53,7 +53,7 @@ class AnnIndex(ABC):
     @abstractmethod
     def add(self, rows: Rows) -> None: ...
 
-    def candidates(self, weights: Mapping[str, float], queries: Rows, size: int, allowed: Allowed) -> list[Slots]:
+    def candidates(self, weights: Mapping[str, float], queries: Rows, size: int, allowed: Allowed) -> Iterable[Slots]:
         """Return up to `size` likely neighbors of each query row, best first. Approximate indexes do this."""
         raise NotImplementedError
 

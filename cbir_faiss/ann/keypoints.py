@@ -5,7 +5,7 @@ how the picture was mirrored, scaled and turned, which is known as weak geometri
 """
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import chain, zip_longest
 from typing import Self
 
@@ -77,7 +77,7 @@ class KeypointIndex(AnnIndex):
         self._plain_colors = np.concatenate([self._plain_colors, _colors(pictures)[plain]])
         self._rows += len(rows)
 
-    def candidates(self, weights: Mapping[str, float], queries: Rows, size: int, allowed: Allowed) -> list[Slots]:
+    def candidates(self, weights: Mapping[str, float], queries: Rows, size: int, allowed: Allowed) -> Iterable[Slots]:
         plain_slots, plain_colors, allowed_ids = self._plain_slots, self._plain_colors, None
         if allowed.bitmap is not None:
             mask = np.unpackbits(allowed.bitmap, bitorder="little")

@@ -1,7 +1,7 @@
 """What the layers above need from a back end. It takes and gives arrays, and knows nothing of rankings."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from functools import cached_property
 from pathlib import Path
@@ -87,7 +87,7 @@ class Selection(ABC):
         """Return which of `slots` are selected."""
 
     @abstractmethod
-    def candidates(self, weights: Mapping[str, float], queries: Rows, size: int) -> list[Slots]:
+    def candidates(self, weights: Mapping[str, float], queries: Rows, size: int) -> Iterable[Slots]:
         """Return up to `size` likely neighbors of each query row by the weighted descriptors, best first."""
 
     @abstractmethod

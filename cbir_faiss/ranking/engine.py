@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from itertools import chain, count, repeat
+from operator import attrgetter
 from typing import NamedTuple
 
 import numpy as np
@@ -16,6 +17,8 @@ from cbir_faiss.ranking.probe import Probe, Scored
 from cbir_faiss.ranking.results import Breakdown, Hit, Hits
 from cbir_faiss.ranking.weighting import Weighting
 from cbir_faiss.vectors.arrays import Doubles, Rows, Slots
+
+_id_of = attrgetter("id")
 
 
 class Marks(NamedTuple):
@@ -39,7 +42,7 @@ def search(probe: Probe, plan: Plan, query: Query) -> Hits:
             scored = scored.take(slice(query.offset, None))
     records = probe.snapshot.records(scored.slots)
     breakdown = Breakdown(weighting.names, scored.parts, weighting.shares)
-    hits = map(Hit, records, scored.distances.tolist(), scores, repeat(breakdown), count())
+    hits = map(Hit, map(_id_of, records), scored.distances.tolist(), scores, records, repeat(breakdown), count())
     components = {name: weights.tolist() for name, weights in weighting.components.items()}
     return Hits(hits, weighting.weights.copy(), components, run.notes)
 

@@ -1,6 +1,6 @@
 """The k nearest images under one weighting: by a scan, by exact bounds, or by reranking FAISS's candidates."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 
@@ -42,13 +42,13 @@ def is_approximate(probe: Probe, weighting: Weighting, selection: Selection, dep
     return bool(weighting.reduced_weights) and _worth_asking(probe, selection, size)
 
 
-def with_candidates(probes: Sequence[Probe], weighting: Weighting, selection: Selection) -> Sequence[Probe]:
+def with_candidates(probes: Sequence[Probe], weighting: Weighting, selection: Selection) -> Iterable[Probe]:
     """Return the probes with their first candidates, which FAISS finds faster for many queries at once."""
     if len(probes) < 2 or not is_approximate(probes[0], weighting, selection, FIRST_DEPTH):
         return probes
     size = _first_size(probes[0], weighting, selection, FIRST_DEPTH)
     found = _candidates(probes[0], weighting, selection, np.array([probe.row for probe in probes]), size)
-    return [probe._replace(candidates=slots) for probe, slots in zip(probes, found, strict=True)]
+    return (probe._replace(candidates=slots) for probe, slots in zip(probes, found, strict=True))
 
 
 def around(probe: Probe, weighting: Weighting, selection: Selection, rows: Rows, size: int, exact: bool) -> Slots:
@@ -62,7 +62,7 @@ def around(probe: Probe, weighting: Weighting, selection: Selection, rows: Rows,
     return probe.others(np.unique(np.concatenate(pools)))
 
 
-def _candidates(probe: Probe, weighting: Weighting, selection: Selection, rows: Rows, size: int) -> list[Slots]:
+def _candidates(probe: Probe, weighting: Weighting, selection: Selection, rows: Rows, size: int) -> Iterable[Slots]:
     weights = weighting.reduced_weights
     if probe.text_column and (name := probe.text_column.name) in weights:
         # Words come with a palette or an image that no hit is close to, and squares overstate those distances.

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable
 from functools import cached_property
 from typing import Any
 
+import msgspec
 import numpy as np
 from numpy.typing import NDArray
 from pydantic import JsonValue
@@ -24,35 +25,32 @@ class Breakdown:
         return weighted
 
 
-class Hit:
+class Hit(msgspec.Struct, eq=False, gc=False):  # a Struct is made several times faster than another object
     """One image that a search found. `parts` and `metadata` are made when read, as most callers skip them."""
 
-    __slots__ = ("_breakdown", "_position", "_record", "distance", "id", "score")
-
-    def __init__(
-        self, record: Record, distance: float, score: float | None, breakdown: Breakdown, position: int
-    ) -> None:
-        self.id = record.id
-        self.distance = distance
-        self.score = score
-        """Where feedback or a rerank set the order: the score that did. Higher is better."""
-        self._record, self._breakdown, self._position = record, breakdown, position
+    id: str
+    distance: float
+    score: float | None
+    """Where feedback or a rerank set the order: the score that did. Higher is better."""
+    record: Record
+    breakdown: Breakdown
+    _position: int
 
     @property
     def parts(self) -> dict[str, float]:
         """Each descriptor's weighted part of the distance. The parts add up to it."""
-        breakdown = self._breakdown
+        breakdown = self.breakdown
         return dict(zip(breakdown.names, breakdown.weighted[self._position]))  # noqa: B905 - strict doubles the cost
 
     @property
     def metadata(self) -> Metadata:
         """A new dict of the image's metadata."""
-        return self._record.metadata()
+        return self.record.metadata()
 
     @property
     def size(self) -> tuple[int, int]:
         """The upright picture's width and height in pixels, whatever the metadata says."""
-        return self._record.width, self._record.height
+        return self.record.width, self.record.height
 
     def as_dict(self) -> dict[str, Any]:
         """Return the hit as plain data, for JSON."""
@@ -60,7 +58,7 @@ class Hit:
             "id": self.id,
             "distance": self.distance,
             "parts": self.parts,
-            "metadata": self._record.metadata(),
+            "metadata": self.record.metadata(),
             "score": self.score,
         }
 

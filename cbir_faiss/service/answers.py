@@ -4,7 +4,6 @@ import asyncio
 from collections.abc import Awaitable, Sequence
 from typing import NamedTuple, TypeAlias
 
-import msgspec
 from starlette.requests import Request
 
 from cbir_faiss.backends.interface import Snapshot
@@ -16,14 +15,13 @@ from cbir_faiss.querying import answer, answer_all, is_quick, resolve
 from cbir_faiss.ranking.results import Hits
 from cbir_faiss.service import limits
 from cbir_faiss.service.batching import Batcher
+from cbir_faiss.service.encoding import hits_json
 from cbir_faiss.service.lanes import Lane, Lanes, while_connected
 from cbir_faiss.service.messages import SearchRequest
 
 CACHED_ANSWERS = 12_000
 LONGEST_BODY, LONGEST_ANSWER = 512, 10_000  # in bytes, so that the cache takes at most 130 MB
-
-# Half the work of pydantic's encoder, which was a tenth of a whole search. It takes no NumPy float by itself.
-to_json = msgspec.json.Encoder(enc_hook=float).encode
+SMALL_UPLOAD_BYTES, SMALL_UPLOADS = 150_000, 8  # such files decode in about a millisecond; so many make a batch
 
 
 class Search(NamedTuple):
@@ -38,8 +36,19 @@ class Search(NamedTuple):
         return self.upload is not None or self.query.image is not None
 
     @property
+    def has_small_image(self) -> bool:
+        return self.has_image and len(self.upload or self.query.image or "") <= SMALL_UPLOAD_BYTES
+
+    @property
     def cache_key(self) -> bytes | None:
         return self.body if self.body and len(self.body) <= LONGEST_BODY else None
+
+
+class Quick(NamedTuple):
+    """A search that is quick enough to be answered in a batch."""
+
+    query: SearchRequest
+    image: bytes | None
 
 
 class Answer(NamedTuple):
@@ -61,6 +70,7 @@ class Answers:
         largest = 1 if index.is_published else limits.BATCH
         self._plain = Batcher(lanes.quick, self._answer_if_quick, largest)
         self._filtered = Batcher(lanes.filtered, self._answer_if_quick, largest)
+        self._small_uploads = Batcher(lanes.small_uploads, self._answer_if_quick, min(largest, SMALL_UPLOADS))
         # The commit is in the key, as a slow search may store its answer after the next commit has been seen.
         self._cache: Cache[tuple[str, bytes | None], Answer] = Cache(CACHED_ANSWERS)
         self._latest_commit = ""
@@ -80,6 +90,8 @@ class Answers:
         return [await self._finish(request, *each) for each in zip(searches, outcomes, strict=True)]
 
     def _batcher(self, search: Search) -> Batcher[Search, Outcome | Lane]:
+        if search.has_small_image:
+            return self._small_uploads
         # The first use of a filter or a grouping may read the metadata of every image.
         return self._filtered if search.query.where or search.query.group_by else self._plain
 
@@ -98,11 +110,10 @@ class Answers:
             if commit != self._latest_commit:
                 self._latest_commit = commit
                 self._cache.clear()
-            known = [self._cache.get((commit, each.cache_key)) or self._slow_lane(snapshot, each) for each in searches]
-            quick = [(search.query, None) for search, outcome in zip(searches, known, strict=True) if not outcome]
-            found = iter(answer_all(snapshot, quick))
+            known = [self._cache.get((commit, each.cache_key)) or self._sort(snapshot, each) for each in searches]
+            found = iter(answer_all(snapshot, (each for each in known if isinstance(each, Quick))))
         return [
-            outcome or self._encode(commit, search, next(found))
+            self._encode(commit, search, next(found)) if isinstance(outcome, Quick) else outcome
             for search, outcome in zip(searches, known, strict=True)
         ]
 
@@ -114,23 +125,26 @@ class Answers:
         except (InputError, ImageError) as error:
             return error
 
-    def _slow_lane(self, snapshot: Snapshot, search: Search) -> Lane | InputError | None:
-        """Return the lane for a search by its resolved plan, or its error, or None if it is quick enough to batch."""
+    def _sort(self, snapshot: Snapshot, search: Search) -> Quick | Lane | InputError:
+        """Return a search as quick, or else the lane for it by its resolved plan, or its error."""
         lanes, query = self._lanes, search.query
         try:
             if query.text is not None:
                 return lanes.models
             if not search.has_image:
-                return None if is_quick(snapshot, query) else lanes.costly
+                return Quick(query, None) if is_quick(snapshot, query) else lanes.costly
             specs, plan = snapshot.row_format.specs, resolve(snapshot, query, has_example=True)
-            return lanes.models if any(specs[name].type in EMBEDDING_TYPES for name in plan.names) else lanes.uploads
+            if any(specs[name].type in EMBEDDING_TYPES for name in plan.names):
+                return lanes.models
+            quick = search.has_small_image and is_quick(snapshot, query)
+            return Quick(query, query.image_bytes(search.upload)) if quick else lanes.uploads
         except InputError as error:
             return error
 
     def _encode(self, commit: str, search: Search, hits: Hits | CbirError) -> Outcome:
         if isinstance(hits, CbirError):
             return hits
-        encoded = Answer(to_json(hits.as_dict()), commit)
+        encoded = Answer(hits_json(hits), commit)
         if search.cache_key and len(encoded.json) <= LONGEST_ANSWER:
             self._cache[commit, search.cache_key] = encoded
         return encoded

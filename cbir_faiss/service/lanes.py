@@ -40,6 +40,7 @@ class Lanes:
         self.quick = Lane("quick", 8 if remote else 1)
         self.filtered = Lane("filtered", 8 if remote else 1)
         self.costly = Lane("costly", 2)
+        self.small_uploads = Lane("small uploads", 8 if remote else 1)
         self.uploads = Lane("uploads", 2)
         self.models = Lane("models", 1)
         self.matches = Lane("matches", 2)

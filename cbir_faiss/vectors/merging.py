@@ -12,8 +12,9 @@ from numpy.typing import NDArray
 
 from cbir_faiss.vectors.arrays import Floats, squared_distances
 
-LOSS = 0.008  # the share of a distance that merging may lose; see benchmarks/constants.py
+LOSS = 0.006  # about the share of a distance that merging may lose; see benchmarks/constants.py
 NEIGHBOR = 10  # a near one, yet seldom a copy
+SIMD_BYTES = 64  # rows of whole multiples of this are compared a tenth faster
 MOST_BINS = 1024  # a longer histogram is merged in runs of this many, as the time grows with the cube
 
 
@@ -31,7 +32,8 @@ def merge_bins(histograms: Sequence[Floats], most: int) -> tuple[NDArray[np.intp
     ]
     labels, total, lost = np.arange(len(differences)), float(np.abs(differences).sum()) or 1.0, 0.0
     for done, (loss, kept, merged) in enumerate(heapq.merge(*(_merges(differences, run) for run in runs))):
-        if len(labels) - done <= most and lost + loss >= LOSS * total:
+        left = len(labels) - done
+        if left <= most and lost + loss >= LOSS * total and (left < SIMD_BYTES or not left % SIMD_BYTES):
             break
         labels[labels == merged] = kept
         lost += loss

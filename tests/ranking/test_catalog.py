@@ -5,6 +5,7 @@ import unicodedata
 from datetime import date
 from decimal import Decimal
 
+import faiss
 import numpy as np
 import pytest
 
@@ -90,6 +91,15 @@ def test_a_batch_gives_the_hits_of_a_loop(index, queries, options):
     ids = index.ids(limit=5)
     alone = [index.search(query, **options) for query in queries[:8]] + [index.search(id=id, **options) for id in ids]
     assert index.search_many(queries[:8], ids=ids, **options) == alone
+
+
+def test_a_batch_that_threads_search_ahead_gives_the_hits_of_a_loop(library, queries):
+    threads = faiss.omp_get_max_threads()
+    faiss.omp_set_num_threads(3)
+    try:
+        assert library.search_many(queries) == [library.search(query) for query in queries]
+    finally:
+        faiss.omp_set_num_threads(threads)
 
 
 NFD = unicodedata.normalize("NFD", "Crème Brûlée")

@@ -2,6 +2,7 @@
 
 import asyncio
 import threading
+from base64 import b64encode
 
 import pytest
 
@@ -35,6 +36,7 @@ class Held:
 
 @pytest.fixture
 def held(monkeypatch):
+    monkeypatch.setattr(answers, "SMALL_UPLOAD_BYTES", 0)
     held = Held(monkeypatch)
     yield held
     held.release.set()
@@ -110,6 +112,15 @@ def test_searches_that_arrive_together_each_get_their_own_answer(index):
     *found, unknown = asyncio.run(main())
     assert [each.json() for each in found] == [index.search(id=id, k=k).as_dict() for k, id in enumerate(ids[:-1], 1)]
     assert unknown.status_code == 404
+
+
+def test_small_uploads_that_arrive_together_each_get_their_own_answer_or_error(index):
+    images = [encoded(picture(seed)) for seed in range(10)]
+    queries = [{"image": b64encode(image).decode()} for image in [*images, b"no image"]] + [{"image": "a/path.jpg"}]
+    *found, unreadable, no_base64 = client_of(index).post("/search/batch", json={"queries": queries}).json()["results"]
+    assert found == [index.search(image).as_dict() for image in images]
+    assert (unreadable["status"], no_base64["status"]) == (422, 422)
+    assert "base64" in no_base64["detail"]
 
 
 def test_what_arrives_during_a_batch_forms_the_next():

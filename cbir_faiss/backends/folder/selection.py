@@ -1,6 +1,6 @@
 """The images of a folder's snapshot that a query may return, as a mask over the slots."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from functools import cached_property
 
 import numpy as np
@@ -41,7 +41,7 @@ class FolderSelection(Selection):
     def holds(self, slots: Slots) -> Mask:
         return self._mask[slots]
 
-    def candidates(self, weights: Mapping[str, float], queries: Rows, size: int) -> list[Slots]:
+    def candidates(self, weights: Mapping[str, float], queries: Rows, size: int) -> Iterable[Slots]:
         assert self._ann  # without FAISS files, every slot is unindexed and nobody asks
         return self._ann.holding(weights).candidates(weights, queries, size, self._allowed)
 

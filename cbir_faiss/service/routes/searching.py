@@ -5,8 +5,9 @@ from pydantic import BaseModel
 
 from cbir_faiss.index import Index
 from cbir_faiss.matching.search import find_matches
-from cbir_faiss.service.answers import Answer, Answers, Outcome, Search, to_json
+from cbir_faiss.service.answers import Answer, Answers, Outcome, Search
 from cbir_faiss.service.bodies import read_json, read_query
+from cbir_faiss.service.encoding import to_json
 from cbir_faiss.service.lanes import Lanes
 from cbir_faiss.service.messages import (
     BatchRequest,
