@@ -442,7 +442,7 @@ class Index(IndexFinder):
         """Copy the index to PostgreSQL, or only what has changed since the last time, in one transaction.
 
         Args:
-            url: A postgresql:// URL of a database with pgvector. `Index.open` takes the same one.
+            url: A postgresql:// URL of a database. `Index.open` takes the same one.
             thumbnails: Copy a small picture of each image too, for the search page.
 
         Returns:

@@ -24,7 +24,7 @@ def new_database():
     """A function that gives the URL of a new schema on the test server."""
     url = os.environ.get("CBIR_FAISS_TEST_DATABASE")
     if not url:
-        pytest.skip("needs PostgreSQL with pgvector: set CBIR_FAISS_TEST_DATABASE to its URL")
+        pytest.skip("needs PostgreSQL: set CBIR_FAISS_TEST_DATABASE to its URL")
     schemas = []
 
     def make():

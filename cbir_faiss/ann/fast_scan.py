@@ -27,17 +27,21 @@ class FastScanIndex(AnnIndex):
     """Four bits for all the lifted terms of a coordinate, so that one table look-up gives its weighted distance."""
 
     def __init__(self, projection: Projection, index: Faiss) -> None:
-        self._projection, self._index = projection, index
+        self._projection, self.index = projection, index
         self._is_ivf = hasattr(index, "nlist")
         self._weights = lru_cache(16)(lambda items: projection.weights(dict(items)))
 
     @classmethod
     def train(cls, columns: Sequence[Column], rows: Rows, slots: Slots) -> Self:
-        lists = int(LISTS_PER_ROOT * len(slots) ** 0.5) if len(slots) >= FEWEST_FOR_IVF else 0
+        lists = count_lists(len(slots)) if len(slots) >= FEWEST_FOR_IVF else 0
+        return cls.with_lists(columns, rows[:, : max(column.stop for column in columns)].__getitem__, slots, lists)
+
+    @classmethod
+    def with_lists(cls, columns: Sequence[Column], read: Callable[[Slots], Rows], slots: Slots, lists: int) -> Self:
+        """Do as `train` does, with so many IVF lists, or none. `read` gives the rows of some of the slots."""
         sample = training_sample(slots, max(TRAINING_ROWS, ROWS_PER_LIST * lists))
-        rows = rows[:, : max(column.stop for column in columns)]
-        projection = Projection.train(columns, rows[sample[:TRAINING_ROWS]], with_cosines=True)
-        points = np.concatenate([projection.points(rows[some]) for some in batches(sample, TRAINING_ROWS)])
+        projection = Projection.train(columns, read(sample[:TRAINING_ROWS]))
+        points = np.concatenate([projection.points(read(some)) for some in batches(sample, TRAINING_ROWS)])
         levels = lift(_levels(points[:TRAINING_ROWS]).T, projection.cosines)
         index = faiss.IndexPQFastScan(levels.shape[1], projection.dimensions, BITS, faiss.METRIC_INNER_PRODUCT)
         by_coordinate = levels.reshape(2**BITS, projection.dimensions, -1).swapaxes(0, 1)
@@ -53,34 +57,51 @@ class FastScanIndex(AnnIndex):
 
     def freeze(self) -> tuple[Faiss, Arrays]:
         if self._is_ivf:
-            ivf.freeze(self._index)
-        return self._index, self._projection.arrays
+            ivf.freeze(self.index)
+        return self.index, self._projection.arrays
 
     def thaw(self) -> None:
         if self._is_ivf:
-            ivf.thaw(self._index)
+            ivf.thaw(self.index)
 
     def __len__(self) -> int:
-        return int(self._index.ntotal)
+        return int(self.index.ntotal)
+
+    def lifted(self, rows: Rows) -> Floats:
+        """Return the vectors that FAISS encodes for the rows."""
+        return lift(self._projection.points(rows), self._projection.cosines)
 
     def add(self, rows: Rows) -> None:
-        lifted = lift(self._projection.points(rows), self._projection.cosines)
         if self._is_ivf:
-            ivf.add(self._index, lifted)
+            ivf.add(self.index, self.lifted(rows))
         else:
-            self._index.add(lifted)
+            self.index.add(self.lifted(rows))
 
     def candidates(self, weights: Mapping[str, float], queries: Rows, size: int, allowed: Allowed) -> Iterator[Slots]:
+        rescaled, parameters = self._ask(weights, queries, size, allowed)
+        for _, found in _ahead(partial(self.index.search, k=size, params=parameters), rescaled):
+            for slots in found:
+                yield slots if slots[-1] >= 0 else slots[slots >= 0]
+
+    def nearest_lists(self, weights: Mapping[str, float], query: Rows, size: int, allowed: Allowed) -> Slots:
+        """Return the numbers of the IVF lists that `candidates` scans for one query row."""
+        rescaled, parameters = self._ask(weights, query[None], size, allowed)
+        numbers: Slots = self.index.quantizer.assign(rescaled, parameters.nprobe).ravel()
+        return numbers
+
+    def _ask(self, weights: Mapping[str, float], queries: Rows, size: int, allowed: Allowed) -> tuple[Floats, Faiss]:
+        """Return the rescaled queries, and the parameters of their search."""
         by_coordinate = self._weights(tuple(weights.items()))
         selector = None if allowed.bitmap is None else faiss.IDSelectorBitmap(allowed.bitmap)
         if self._is_ivf:
-            parameters = ivf.parameters(self._index, by_coordinate, size, allowed.size, selector)
+            parameters = ivf.parameters(self.index, by_coordinate, size, allowed.size, selector)
         else:
             parameters = selector and faiss.SearchParameters(sel=selector)
-        rescaled = rescale(self._projection.points(queries), by_coordinate, self._projection.cosines)
-        for _, found in _ahead(partial(self._index.search, k=size, params=parameters), rescaled):
-            for slots in found:
-                yield slots if slots[-1] >= 0 else slots[slots >= 0]
+        return rescale(self._projection.points(queries), by_coordinate, self._projection.cosines), parameters
+
+
+def count_lists(images: int) -> int:
+    return int(LISTS_PER_ROOT * images**0.5)
 
 
 def _ahead(search: Callable[[Floats], Found], queries: Floats) -> Iterator[Found]:

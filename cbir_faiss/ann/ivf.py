@@ -31,20 +31,23 @@ def make_index(flat: Faiss, lifted_centroids: Floats) -> Faiss:
     return index
 
 
+def nearest_centroid(index: Faiss) -> Faiss:
+    """Return an index that gives each lifted point its list. Left alone, FAISS would choose by inner product."""
+    terms, plain = index.pq.dsub, faiss.IndexFlatL2(index.pq.M)
+    plain.add(index.quantizer.reconstruct_n()[:, ::terms])
+    firsts = np.arange(0, index.d, terms, dtype=np.int32)
+    return faiss.IndexPreTransform(faiss.RemapDimensionsTransform(index.d, plain.d, faiss.swig_ptr(firsts)), plain)
+
+
 def add(index: Faiss, lifted: Floats) -> None:
-    """Add each point to the list of its nearest centroid. Left alone, FAISS would choose by inner product."""
-    centroids, terms = index.quantizer, index.pq.dsub
-    plain = faiss.IndexFlatL2(index.pq.M)
-    plain.add(centroids.reconstruct_n()[:, ::terms])
-    firsts = np.arange(0, centroids.d, terms, dtype=np.int32)
-    unlift = faiss.RemapDimensionsTransform(centroids.d, plain.d, faiss.swig_ptr(firsts))
-    nearest_centroid = faiss.IndexPreTransform(unlift, plain)
-    index.quantizer = nearest_centroid
+    """Add each point to the list of its nearest centroid."""
+    centroids, nearest = index.quantizer, nearest_centroid(index)
+    index.quantizer = nearest
     try:
         index.add(lifted)
     finally:
         # Assigning hands an object over to FAISS, so Python must take back the one that is replaced.
-        index.quantizer, nearest_centroid.thisown = centroids, True
+        index.quantizer, nearest.thisown = centroids, True
 
 
 def parameters(index: Faiss, weights: Floats, size: int, count: int, selector: Faiss) -> Faiss:
@@ -52,7 +55,7 @@ def parameters(index: Faiss, weights: Floats, size: int, count: int, selector: F
     # Lists are compact under equal weights. The less equal they are, the more lists hold a query's neighbors.
     evenness = float(weights.sum() ** 2 / (weights @ weights)) / len(weights)
     share = min(size * SCANNED_PER_CANDIDATE / count / evenness, 1)
-    selector = selector or faiss.IDSelectorRange(0, index.ntotal)  # to leave out the padding
+    selector = selector or faiss.IDSelectorRange(0, 2**63 - 1)  # to leave out the padding
     return faiss.SearchParametersIVF(nprobe=math.ceil(index.nlist * share), sel=selector)
 
 

@@ -17,6 +17,9 @@ REACH = 3  # standard deviations; see benchmarks/constants.py
 LINEAR = 1000  # a reach so long that no root levels off
 FREQUENCY = 2  # of the cosine term, in radians for each standard deviation; see benchmarks/constants.py
 STEEPENING = 1.35  # what that term adds to small differences, in units of their squares, among many descriptors
+# The largest standard deviation of a coordinate. FAISS encodes a lifted x as the nearest lifted level, and if x were
+# large, x² would decide that, whatever the sign.
+SPREAD = 0.02
 ORIGIN, SATURATION, COSINES = "*origin", "*saturation", "*cosines"  # no descriptor's name has an asterisk
 
 
@@ -40,7 +43,7 @@ class Projection:
         """`arrays` has each column's basis, of shape (size, dimensions), its saturation, and all the origins."""
         self.arrays, self._origin = arrays, arrays[ORIGIN]
         self.cosines = Cosines(*arrays[COSINES]) if COSINES in arrays else None
-        """Without them, the distance is the plain squared one."""
+        """Older files have none, and give the plain squared distance."""
         self._names = [column.name for column in columns]
         self._lengths = np.array([arrays[name].shape[1] for name in self._names])
         self._starts = self._lengths.cumsum() - self._lengths
@@ -59,7 +62,7 @@ class Projection:
             self._steps.append((None if column in histograms else column, place, basis))
 
     @classmethod
-    def train(cls, columns: Sequence[Column], sample: Rows, with_cosines: bool = False) -> Self:
+    def train(cls, columns: Sequence[Column], sample: Rows) -> Self:
         arrays, origins, cosines = {}, [], []
         for column in columns:
             values = column.of(sample)
@@ -71,14 +74,17 @@ class Projection:
                 arrays[column.name + SATURATION] = np.array([center, reach])
                 points = reach * np.tanh((points - center) / reach)
             # The term weighs descriptors against each other. For one alone it would only add noise.
-            steepening = STEEPENING * (1 - 1 / len(columns)) if with_cosines and isinstance(column, Intersection) else 0
+            steepening = STEEPENING * (1 - 1 / len(columns)) if isinstance(column, Intersection) else 0
             basis, origin, own_cosines = _fit(column, values, points * gains, steepening)
             arrays[column.name] = basis * gains[:, None]
             origins.append(origin)
             cosines.append(own_cosines)
-        if with_cosines:
-            arrays[COSINES] = np.hstack(cosines)
-        return cls(columns, arrays | {ORIGIN: np.concatenate(origins)})
+        amplitudes, frequencies = np.hstack(cosines)
+        gain = SPREAD * frequencies.min() / FREQUENCY
+        arrays |= {column.name: gain * arrays[column.name] for column in columns}
+        arrays[ORIGIN] = gain * np.concatenate(origins)
+        arrays[COSINES] = np.array([gain**2 * amplitudes, frequencies / gain])
+        return cls(columns, arrays)
 
     def points(self, rows: Rows) -> Floats:
         bins = np.sqrt(rows[:, : self._width], dtype=np.float32)
@@ -99,13 +105,8 @@ class Projection:
         largest = max(weights.values())
         return np.array([weights.get(name, 0) / largest for name in self._names], np.float32).repeat(self._lengths)
 
-    def with_norms(self, rows: Rows) -> Floats:
-        """Return points followed by each descriptor's Σ x². Without quantization, that can replace `lift`."""
-        points = self.points(rows)
-        return np.hstack([points, np.add.reduceat(np.square(points), self._starts, axis=1)])
-
     def against_norms(self, weights: Mapping[str, float], rows: Rows) -> Floats:
-        """Return the rescaled queries for `with_norms`."""
+        """Return the rescaled queries for points that end in each descriptor's Σ x², as PostgreSQL's format 1 has."""
         rescaled = rescale(self.points(rows), self.weights(weights))
         return np.hstack([rescaled[:, 0::2], rescaled[:, 1::2][:, self._starts]])
 

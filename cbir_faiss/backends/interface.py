@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from functools import cached_property
 from pathlib import Path
-from typing import Any, ClassVar, Literal, NamedTuple, Protocol, TypeAlias
+from typing import Any, Literal, NamedTuple, Protocol, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -105,9 +105,6 @@ class Selection(ABC):
 
 class Snapshot(ABC):
     """A consistent, read-only view of one commit of an index."""
-
-    remote: ClassVar[bool] = False
-    """Whether rows come over a network, so that reading one costs far more than comparing it."""
 
     def __init__(self, commit: str, header: Header, row_format: RowFormat, memo: dict[object, Any]) -> None:
         self.commit = commit

@@ -12,7 +12,7 @@ NARROW = 100  # scanning a filter's images beats FAISS where it passes under one
 
 
 def is_narrow(probe: Probe, selection: Selection) -> bool:
-    return selection.count * NARROW <= probe.snapshot.total and not probe.snapshot.remote
+    return selection.count * NARROW <= probe.snapshot.total
 
 
 def scan(probe: Probe, weighting: Weighting, selection: Selection, depth: int) -> Scored:

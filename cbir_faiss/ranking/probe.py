@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from cbir_faiss.backends.interface import Groups, Snapshot
 from cbir_faiss.ranking.weighting import Weighting
-from cbir_faiss.vectors.arrays import Doubles, Rows, Slots
+from cbir_faiss.vectors.arrays import Doubles, Rows, Slots, is_among
 from cbir_faiss.vectors.metrics.column import Column
 
 Positions = NDArray[np.intp]
@@ -45,10 +45,7 @@ class Probe(NamedTuple):
 
     def others(self, slots: Slots) -> Slots:
         """Return the slots that aren't left out."""
-        if self.left_out is None:
-            return slots
-        kept: Slots = slots[self.left_out.take(self.left_out.searchsorted(slots), mode="clip") != slots]
-        return kept
+        return slots if self.left_out is None else slots[~is_among(slots, self.left_out)]
 
     def score(self, weighting: Weighting, slots: Slots) -> Scored:
         """Return the true distances of the slots that aren't left out, in their order."""

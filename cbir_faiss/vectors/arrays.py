@@ -23,6 +23,14 @@ def batches(items: NDArray[Item], size: int) -> Iterator[NDArray[Item]]:
     return (items[start : start + size] for start in range(0, len(items), size))
 
 
+def is_among(slots: Slots, ordered: Slots) -> Mask:
+    """Return which of the slots occur in a sorted array. For a few slots, this is far quicker than `np.isin`."""
+    if not len(ordered):
+        return np.zeros(len(slots), bool)
+    found: Mask = ordered.take(ordered.searchsorted(slots), mode="clip") == slots
+    return found
+
+
 def squared_distances(left: Floats, right: Floats) -> Floats:
     """Return the squared Euclidean distance of every pair of points."""
     products: Floats = left @ right.T

@@ -50,7 +50,7 @@ def export(
 
 def publish(
     location: options.Folder,
-    url: Annotated[str, Argument(metavar="URL", help="postgresql://user@host/database, with pgvector.")],
+    url: Annotated[str, Argument(metavar="URL", help="postgresql://user@host/database")],
     thumbnails: Annotated[bool, Option(help="Copy small pictures too, for the search page.")] = True,
     as_json: options.AsJson = False,
 ) -> None:

@@ -7,7 +7,7 @@ import pytest
 
 from cbir_faiss import Index
 from cbir_faiss.ann import fast_scan
-from cbir_faiss.ann.projection import Projection
+from cbir_faiss.ann.projection import COSINES, Projection
 from cbir_faiss.ann.rescaling import Cosines, lift, rescale
 from cbir_faiss.backends.folder import maintenance
 from tests.support import picture
@@ -22,18 +22,22 @@ def test_the_inner_product_is_a_constant_less_the_weighted_distance():
     assert products + distances == pytest.approx((query**2 + cosines.amplitudes) @ weights, abs=1e-4)
 
 
+def without_cosines(columns, projection):
+    return Projection(columns, {name: array for name, array in projection.arrays.items() if name != COSINES})
+
+
 @pytest.mark.parametrize("fewest_for_ivf", [10**6, 1000], ids=["flat", "IVF"])
 def test_files_without_cosines_serve_until_a_write_retrains_them(
     library, truth, queries, tmp_path, monkeypatch, fewest_for_ivf
 ):
     def terms():
         with index.store.snapshot() as snapshot:
-            return snapshot.cache.ann.holding(["chroma"])._index.pq.dsub, snapshot.select().has_cosines
+            return snapshot.cache.ann.holding(["chroma"]).index.pq.dsub, snapshot.select().has_cosines
 
     monkeypatch.setattr(fast_scan, "FEWEST_FOR_IVF", fewest_for_ivf)
     index, train = Index.open(shutil.copytree(library.store.folder, tmp_path / "index")), Projection.train
     with monkeypatch.context() as patch:
-        patch.setattr(Projection, "train", lambda columns, sample, with_cosines: train(columns, sample))
+        patch.setattr(Projection, "train", lambda columns, sample: without_cosines(columns, train(columns, sample)))
         with index.store.writing() as writer:
             writer.header.ann = None
         patch.setattr(maintenance, "is_due", lambda *_: False)

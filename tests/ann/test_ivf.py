@@ -30,7 +30,7 @@ def test_ivf_lists_keep_the_recall_under_weights_filters_and_changes(large, quer
     with large.store.snapshot() as snapshot:
         ann = snapshot.cache.ann
         assert ann.header.covered == 2100 > ann.header.trained_at
-        assert ann.holding(["chroma"])._index.nlist > 100
+        assert ann.holding(["chroma"]).index.nlist > 100
     truth, random = BruteForce(large), np.random.default_rng(0)
     presets = [preset["weights"] for name, preset in large.info()["presets"].items() if name != "hierarchical"]
     group = [id for id in truth.ids if id.startswith(("group1", "group2"))]

@@ -52,7 +52,7 @@ class Address:
         return psycopg.connect(**options, autocommit=True)
 
     def enter_schema(self, connection: Connection) -> None:
-        """Have the connection look for names in our schema, and then in pgvector's, wherever that is."""
+        """Have the connection look for names in our schema, and then in pgvector's, which format 1 needs."""
         connection.execute(
             "SELECT set_config('search_path', concat_ws(', ', quote_ident(%s), "
             "(SELECT extnamespace::regnamespace FROM pg_extension WHERE extname = 'vector')), false)",

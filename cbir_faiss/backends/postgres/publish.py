@@ -1,8 +1,7 @@
 """Copying an index to the database in one transaction, so that readers see all of a change or none."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from tempfile import TemporaryFile
 
 import numpy as np
 import psycopg
@@ -12,19 +11,19 @@ from cbir_faiss.ann.partition import Partition
 from cbir_faiss.backends.attributes import TABLES, attributes
 from cbir_faiss.backends.header import Header
 from cbir_faiss.backends.interface import Source
-from cbir_faiss.backends.postgres import schema, state
+from cbir_faiss.backends.postgres import lists, schema, state
 from cbir_faiss.backends.postgres.connection import Address, Connection
-from cbir_faiss.backends.postgres.values import as_array, as_attribute, as_halfvec
+from cbir_faiss.backends.postgres.statements import copy
+from cbir_faiss.backends.postgres.values import as_array, as_attribute
 from cbir_faiss.backends.publication import Publication
 from cbir_faiss.errors import ImageError, InputError, StorageError, quoted
 from cbir_faiss.vectors.arrays import Rows, Slots, batches
 from cbir_faiss.vectors.rows import RowFormat
 
 BATCH = 1024
-# The share of the images that may be copied before retraining. Later points may not suit the centroids,
-# and are stored apart from the rest of their lists.
+# The share of the images that may be copied before retraining. Later ones may not suit the centroids.
 RETRAIN_CHANGE = 0.25
-PER_IMAGE = ("images", "ivf_points", *TABLES)
+PER_IMAGE = ("images", *TABLES)
 
 
 def publish(source: Source, url: str, thumbnails: bool) -> Publication:
@@ -52,7 +51,7 @@ def _prepare_tables(connection: Connection, address: Address) -> state.SnapshotC
         return None
     earlier = state.read(connection, address)
     if earlier.format < schema.FORMAT:
-        schema.upgrade(connection)
+        schema.upgrade(connection, earlier.format)
         return None
     return earlier
 
@@ -89,17 +88,17 @@ class _Publisher:
             self._copy_images(some)
         if thumbnails:
             self._copy_thumbnails()
-        retrains = not earlier or len(copied) > earlier.budget
-        if earlier and not retrains:
-            partitions, budget = earlier.partitions, earlier.budget - len(copied)
+        if earlier and len(copied) <= earlier.budget:
+            partitions = [earlier.partition(part) for part in range(len(earlier.groups))]
+            self._change_lists(partitions, removed, copied)
+            state.write(self._connection, self._header, partitions, earlier.budget - len(copied))
         else:
-            partitions, budget = self._train(), int(RETRAIN_CHANGE * len(everything))
-            self._connection.execute("DELETE FROM ivf_points")
-        for partition, numbers in zip(partitions, state.list_numbers(partitions), strict=True):
-            self._copy_points(partition, numbers, everything if retrains else copied)
-        state.write(self._connection, self._header, partitions, budget)
-        if retrains:  # the planner would otherwise go without statistics until autovacuum's next visit
-            self._connection.execute(f"ANALYZE {', '.join(PER_IMAGE)}")
+            partitions = self._train()
+            self._connection.execute("DELETE FROM ivf_lists")
+            self._change_lists(partitions, removed[:0], everything)
+            state.write(self._connection, self._header, partitions, int(RETRAIN_CHANGE * len(everything)))
+            # The planner would otherwise go without statistics until autovacuum's next visit.
+            self._connection.execute(f"ANALYZE ivf_lists, {', '.join(PER_IMAGE)}")
         return Publication(len(everything), len(copied), len(removed))
 
     def _rows(self, positions: Slots) -> Rows:
@@ -119,7 +118,7 @@ class _Publisher:
         images = zip(slots, records, self._rows(positions), strict=True)
         try:
             types = ["int8", "text", "int4", "int4", "text", "bytea"]
-            self._copy("images", types, ((slot, *record, row.tobytes()) for slot, record, row in images))
+            copy(self._connection, "images", types, ((slot, *record, row.tobytes()) for slot, record, row in images))
         except psycopg.errors.ProgramLimitExceeded:
             longest = max((record.id for record in records), key=lambda id: len(id.encode()))
             raise InputError(
@@ -134,7 +133,7 @@ class _Publisher:
             for table, key, value in attributes(record, gaps):
                 tables[table].append((as_attribute(key), as_attribute(value), slot))
         for table, rows in tables.items():
-            self._copy(table, ["text", "float8" if table == "numbers" else "text", "int8"], rows)
+            copy(self._connection, table, ["text", "float8" if table == "numbers" else "text", "int8"], rows)
 
     def _copy_thumbnails(self) -> None:
         """Copy a thumbnail of every published image that has none."""
@@ -147,7 +146,7 @@ class _Publisher:
         with self._connection.cursor("lacking") as lacking:
             lacking.execute("SELECT slot, id FROM images LEFT JOIN thumbnails USING (slot) WHERE jpeg IS NULL")
             while wanted := lacking.fetchmany(BATCH):
-                self._copy("thumbnails", ["int8", "bytea"], thumbnails(wanted))
+                copy(self._connection, "thumbnails", ["int8", "bytea"], thumbnails(wanted))
 
     def _train(self) -> list[Partition]:
         """Return a partition for each group of descriptors that a folder would give a fast-scan index."""
@@ -156,28 +155,8 @@ class _Publisher:
         reduced = [columns for columns in groups if total and columns[0].index_kind == "fast-scan"]
         return [Partition.train(columns, self._rows, total) for columns in reduced]
 
-    def _copy_points(self, partition: Partition, numbers: range, positions: Slots) -> None:
-        """Copy the images' points in order of list, so that a search reads each list from adjacent pages."""
-        if not len(positions):
-            return
-        with TemporaryFile() as file:  # the points of a large index may not fit in memory
-            assigned = []
-            for some in batches(positions, 4 * BATCH):
-                some_lists, some_points = partition.assign(self._rows(some))
-                assigned.append(some_lists + numbers.start)
-                file.write(some_points.tobytes())
-            file.flush()
-            points = np.memmap(file, np.float16, "r", shape=(len(positions), partition.dimensions))
-            lists, slots = np.concatenate(assigned), self._published_slots[positions]
-            rows = (
-                row
-                for some in batches(np.lexsort((slots, lists)), BATCH)
-                for row in zip(slots[some].tolist(), lists[some].tolist(), map(as_halfvec, points[some]), strict=True)
-            )
-            self._copy("ivf_points", ["int8", "int4", "bytea"], rows)
-
-    def _copy(self, table: str, types: list[str], rows: Iterable[Sequence[object]]) -> None:
-        with self._connection.cursor().copy(f"COPY {table} FROM STDIN (FORMAT BINARY)") as copy:
-            copy.set_types(types)
-            for row in rows:
-                copy.write_row(row)
+    def _change_lists(self, partitions: list[Partition], removed: Slots, positions: Slots) -> None:
+        """Take the `removed` slots out of the lists, and put the images at `positions` in."""
+        added = self._published_slots[positions]
+        for part, partition in enumerate(partitions):
+            lists.change(self._connection, part, partition, removed, added, lambda some: self._rows(positions[some]))

@@ -10,7 +10,7 @@ from cbir_faiss.backends import attributes
 from cbir_faiss.backends.postgres.connection import UNICODE_ENCODINGS, Address, Connection, server_encoding
 from cbir_faiss.errors import StorageError
 
-FORMAT = 2
+FORMAT = 3
 STATE = "cbir_state"
 
 # The large toast_tuple_target keeps a vector in its row, where reading it takes no second look-up.
@@ -26,11 +26,13 @@ ATTRIBUTE_TABLE = """
 CREATE TABLE {table} (key text COLLATE "C", value {kind}, slot bigint, PRIMARY KEY (key, value, slot));
 CREATE INDEX ON {table} (slot);
 """
-POINT_TABLE = """
-CREATE TABLE ivf_points (slot bigint, list integer, point halfvec NOT NULL, PRIMARY KEY (slot, list))
-    WITH (toast_tuple_target = 8160);
-CREATE INDEX ON ivf_points (list);
+LIST_TABLE = """
+CREATE TABLE ivf_lists (part integer, list integer, slots bytea NOT NULL, codes bytea NOT NULL,
+    PRIMARY KEY (part, list));
+ALTER TABLE ivf_lists ALTER slots SET STORAGE EXTERNAL, ALTER codes SET STORAGE EXTERNAL;
 """
+EARLIER_TABLES = {1: "points", 2: "ivf_points"}
+"""What each earlier format has in place of `ivf_lists`."""
 
 
 def exists(connection: Connection, address: Address) -> bool:
@@ -42,26 +44,13 @@ def exists(connection: Connection, address: Address) -> bool:
 
 
 def prepare(connection: Connection, address: Address) -> None:
-    """Install pgvector if need be, and enter our schema. Raise StorageError if the database can't hold an index."""
+    """Enter our schema. Raise StorageError if the database can't hold an index."""
     if (encoding := server_encoding(connection)) not in UNICODE_ENCODINGS:
         raise StorageError(
             f"{address} has the encoding {encoding}, which can't hold every id. "
             "Publish to a database that was created with ENCODING 'UTF8'."
         )
-    # Before we enter our schema, so that dropping that schema won't take the extension from other users.
-    connection.execute("CREATE EXTENSION IF NOT EXISTS vector")
     address.enter_schema(connection)
-    [(version, home, usable, has_halfvec)] = connection.execute(
-        "SELECT extversion, extnamespace::regnamespace::text, has_schema_privilege(extnamespace, 'USAGE'), "
-        "to_regtype('halfvec') IS NOT NULL FROM pg_extension WHERE extname = 'vector'"
-    )
-    if not usable:
-        raise StorageError(f"can't use {address}: this user needs USAGE on the schema {home}, which holds pgvector.")
-    if not has_halfvec:
-        raise StorageError(
-            f"{address} has pgvector {version}, and 0.7 or later is needed. "
-            "Install that on the server, then run ALTER EXTENSION vector UPDATE."
-        )
 
 
 def create(connection: Connection, address: Address) -> None:
@@ -71,21 +60,23 @@ def create(connection: Connection, address: Address) -> None:
     # IF NOT EXISTS would ask for the right to create schemas even when this one is there.
     if not connection.execute("SELECT 1 FROM pg_namespace WHERE nspname = %s", [address.schema]).fetchone():
         connection.execute(sql.SQL("CREATE SCHEMA {}").format(sql.Identifier(address.schema)))
-    connection.execute(TABLES + POINT_TABLE)
+    connection.execute(TABLES + LIST_TABLE)
     for table in attributes.TABLES:
         kind = "double precision" if table == "numbers" else 'text COLLATE "C"'
         connection.execute(ATTRIBUTE_TABLE.format(table=table, kind=kind))
 
 
-def upgrade(connection: Connection) -> None:
-    """Turn the tables of format 1 into those of format 2.
+def upgrade(connection: Connection, format: int) -> None:
+    """Turn the tables of an earlier format into today's.
 
     Nothing is altered or dropped, as that would block searches until the whole publication is committed.
     """
-    connection.execute(f"{POINT_TABLE} DELETE FROM points")
+    earlier = EARLIER_TABLES[format]
+    connection.execute(f"{LIST_TABLE} DELETE FROM {earlier}")
     readers = connection.execute(
         "SELECT CASE grantee WHEN 0 THEN 'PUBLIC' ELSE grantee::regrole::text END "
-        "FROM pg_class, aclexplode(relacl) WHERE oid = 'points'::regclass AND privilege_type = 'SELECT'"
+        "FROM pg_class, aclexplode(relacl) WHERE oid = %s::regclass AND privilege_type = 'SELECT'",
+        [earlier],
     )
     for (role,) in readers.fetchall():  # the server has quoted the names
-        connection.execute(f"GRANT SELECT ON ivf_points TO {role}")
+        connection.execute(f"GRANT SELECT ON ivf_lists TO {role}")

@@ -1,25 +1,27 @@
 """The images of a published copy that a query may return."""
 
 from collections.abc import Mapping
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
 from cbir_faiss.ann.groups import index_class
 from cbir_faiss.backends import filters
 from cbir_faiss.backends.interface import Selection
-from cbir_faiss.backends.postgres.candidates import CandidateSearch
 from cbir_faiss.backends.postgres.connection import Connection
 from cbir_faiss.backends.postgres.state import SnapshotCache
 from cbir_faiss.backends.postgres.statements import execute, passing_slots, per_image_condition
 from cbir_faiss.backends.postgres.values import as_array
 from cbir_faiss.backends.sql import SqlSnapshot
 from cbir_faiss.models import Where
-from cbir_faiss.vectors.arrays import Doubles, Floats, Mask, Rows, Slots, batches
+from cbir_faiss.vectors.arrays import Doubles, Floats, Mask, Rows, Slots, batches, is_among
 from cbir_faiss.vectors.metrics.column import Column
 
 COUNTED = 10_000  # a filter that passes more images than about this has its count estimated
 SAMPLED = 16  # passing images that an estimate rests on, which puts it within about 25%
+TEST_COST = 20  # of testing one image against a filter, in slots of the list of all that pass
+SURPLUS = 1.2  # times as many candidates as should leave enough once the filter is applied
+GROWTH = 3  # of that number, while too few are left
 
 
 class PostgresSelection(Selection):
@@ -38,6 +40,7 @@ class PostgresSelection(Selection):
             memo["count"] = (self._estimated_count() or len(self.slots)) if tests else snapshot.total
         self.count, self.notes = memo["count"], memo["notes"]
         self._condition: filters.Select | None = memo["per image"] if where or gaps else None
+        self.has_cosines = bool(cache.groups)
 
     def _estimated_count(self) -> int | None:
         """Return about how many images pass, or None if they are few enough to count.
@@ -66,9 +69,12 @@ class PostgresSelection(Selection):
 
     @cached_property
     def unindexed(self) -> Slots:
-        return np.empty(0, np.int64)
+        return np.empty(0, np.int64) if self._cache.groups or self._cache.projection else self.slots
 
     def holds(self, slots: Slots) -> Mask:
+        self._memo["tested"] = self._memo.get("tested", 0) + len(slots)
+        if "slots" in self._memo or TEST_COST * self._memo["tested"] > self.count:
+            return is_among(slots, self.slots)
         condition = self._memo["per image"]
         select = f"SELECT slot FROM unnest(%s::bigint[]) AS image (slot) WHERE {condition.sql}"
         passed = execute(self._connection, select, [as_array(slots), *condition.values])
@@ -77,8 +83,30 @@ class PostgresSelection(Selection):
     def candidates(self, weights: Mapping[str, float], queries: Rows, size: int) -> list[Slots]:
         if projection := self._cache.projection:
             return [self._scan_format_1(vector, size) for vector in projection.against_norms(weights, queries)]
-        search = CandidateSearch(self._connection, self._cache, self, self._condition, weights, size)
-        return [search.around(query) for query in queries]
+        return [self._nearest_passing(weights, query, size) for query in queries]
+
+    def _nearest_passing(self, weights: Mapping[str, float], query: Rows, size: int) -> Slots:
+        """Return the first `size` of the nearest images that pass the filter, which is tested on those alone."""
+        from cbir_faiss.backends.postgres.lists import fetch
+
+        names = ({column.name for column in columns} for columns, _ in self._cache.groups)
+        part, total = next(part for part, own in enumerate(names) if own >= weights.keys()), self._snapshot.total
+        search = partial(
+            self._cache.partition(part).candidates,
+            weights,
+            query,
+            total=total,
+            fetch=partial(fetch, self._connection, part),
+        )
+        if not self._condition:
+            return search(size)
+        wanted = int(SURPLUS * size * total / max(self.count, 1))
+        while True:
+            found = search(min(wanted, total))
+            passed = found[self.holds(found)]
+            if len(passed) >= size or wanted >= total:
+                return passed[:size]
+            wanted *= GROWTH
 
     def _scan_format_1(self, vector: Floats, size: int) -> Slots:
         """Return the candidates from a copy of format 1, which has no lists."""

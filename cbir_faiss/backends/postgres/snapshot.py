@@ -21,8 +21,6 @@ from cbir_faiss.vectors.arrays import Rows, Slots
 
 
 class PostgresSnapshot(SqlSnapshot):
-    remote = True
-
     def __init__(self, cache: SnapshotCache, connection: Connection) -> None:
         super().__init__(cache.commit, cache.header, cache.row_format, cache.memo)
         self._cache, self._connection = cache, connection

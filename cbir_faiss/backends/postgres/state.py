@@ -1,19 +1,22 @@
-"""The one row that describes a publication: its header, and how its points were made."""
+"""The one row that describes a publication: its header, and its trained partitions."""
 
 import io
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from cbir_faiss.ann.partition import Partition
 from cbir_faiss.ann.projection import Projection
 from cbir_faiss.backends.header import Header, fresh_name
 from cbir_faiss.backends.postgres.connection import Address, Connection
 from cbir_faiss.backends.postgres.schema import FORMAT, STATE
 from cbir_faiss.cache import Cache
 from cbir_faiss.errors import StorageError
+from cbir_faiss.vectors.metrics.column import Column
 from cbir_faiss.vectors.rows import RowFormat
+
+if TYPE_CHECKING:
+    from cbir_faiss.ann.partition import Partition
 
 
 @dataclass
@@ -26,12 +29,21 @@ class SnapshotCache:
     row_format: RowFormat
     budget: int
     """How many more images may be copied before the partitions are trained again."""
-    partitions: list[Partition] = field(default_factory=list)
-    """One for each group of descriptors, smallest group first."""
+    groups: list[tuple[list[Column], bytes]] = field(default_factory=list)
+    """The columns and the content of each partition, smallest first. Earlier formats have none that we can use."""
     projection: Projection | None = None
     """What format 1 has in place of partitions."""
     memo: dict[object, Any] = field(default_factory=dict)
     selections: Cache[str, dict[object, Any]] = field(default_factory=lambda: Cache(64))
+
+    def partition(self, part: int) -> "Partition":
+        """Return a partition, with the lists that this process has fetched of it."""
+        from cbir_faiss.ann.partition import Partition  # only here, so that other calls don't load FAISS
+
+        if (Partition, part) not in self.memo:
+            self.memo[Partition, part] = Partition(*self.groups[part])
+        partition: Partition = self.memo[Partition, part]
+        return partition
 
 
 def read(connection: Connection, address: Address) -> SnapshotCache:
@@ -41,24 +53,20 @@ def read(connection: Connection, address: Address) -> SnapshotCache:
         raise StorageError(f"{address} has format {found}, which is newer than this release. Upgrade cbir-faiss.")
     header = Header.model_validate_json(body)
     cache = SnapshotCache(found, commit, header, RowFormat(header.specs), budget)
-    arrays = dict(np.load(io.BytesIO(packed))) if packed else {}
-    columns = cache.row_format.columns.values()
+    arrays, columns = np.load(io.BytesIO(packed)) if packed else {}, cache.row_format.columns
     if found == 1 and arrays:
-        cache.projection = Projection([column for column in columns if column.name in arrays], arrays)
-        return cache
-    by_partition: dict[str, dict[str, Any]] = {}
-    for key, array in arrays.items():
-        number, _, name = key.partition("/")
-        by_partition.setdefault(number, {})[name] = array
-    for own in by_partition.values():
-        cache.partitions.append(Partition([column for column in columns if column.name in own], own))
+        cache.projection = Projection([column for name, column in columns.items() if name in arrays], dict(arrays))
+    elif found == FORMAT:
+        cache.groups = [([columns[name] for name in key.split(",")[:-1]], arrays[key].tobytes()) for key in arrays]
     return cache
 
 
-def write(connection: Connection, header: Header, partitions: list[Partition], budget: int) -> None:
+def write(connection: Connection, header: Header, partitions: "list[Partition]", budget: int) -> None:
     """Replace the row, under a new commit name."""
-    arrays = {
-        f"{number}/{name}": array for number, each in enumerate(partitions) for name, array in each.arrays.items()
+    arrays: dict[str, Any] = {
+        # The last comma keeps a descriptor's name from being taken for an option of `savez`.
+        "".join(f"{column.name}," for column in each.columns): np.frombuffer(each.content, np.uint8)
+        for each in partitions
     }
     packed = io.BytesIO()
     np.savez(packed, allow_pickle=False, **arrays)
@@ -67,9 +75,3 @@ def write(connection: Connection, header: Header, partitions: list[Partition], b
         f"INSERT INTO {STATE} VALUES (%s, %s, %s, %s, %s)",
         [FORMAT, fresh_name(), header.model_dump_json(), packed.getvalue(), budget],
     )
-
-
-def list_numbers(partitions: list[Partition]) -> list[range]:
-    """Return the numbers of each partition's lists in the table `ivf_points`, which they all share."""
-    stops = np.cumsum([partition.lists for partition in partitions]).tolist()
-    return [range(stop - partition.lists, stop) for partition, stop in zip(partitions, stops, strict=True)]

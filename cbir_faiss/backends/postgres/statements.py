@@ -21,6 +21,13 @@ def execute(connection: Connection, statement: str, values: Sequence[object] = (
     return connection.execute(statement, values, binary=True, prepare=False)
 
 
+def copy(connection: Connection, table: str, types: list[str], rows: Iterable[Sequence[object]]) -> None:
+    with connection.cursor().copy(f"COPY {table} FROM STDIN (FORMAT BINARY)") as copying:
+        copying.set_types(types)
+        for row in rows:
+            copying.write_row(row)
+
+
 def translate(statement: str, values: Sequence[object]) -> Select:
     """Return a statement of `SqlSnapshot.run` as psycopg takes it. A list is one parameter, however long."""
     statement = statement.replace("%", "%%").replace("IN ?", "= ANY(?)")

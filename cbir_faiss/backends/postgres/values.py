@@ -30,8 +30,3 @@ def as_attribute(value: object) -> object:
 def as_array(integers: NDArray[np.integer]) -> str:
     """Return an array literal. This is far faster than having psycopg adapt each number of a list."""
     return f"{{{str(integers.tolist())[1:-1]}}}"
-
-
-def as_halfvec(point: NDArray[np.float16]) -> bytes:
-    """Return pgvector's binary form: the length, an unused field, and the big-endian numbers."""
-    return len(point).to_bytes(2) + bytes(2) + point.astype(">f2").tobytes()

@@ -1,17 +1,18 @@
-"""IVF lists in the database: what they find, and how many rows the server reads for it."""
+"""IVF lists in the database: what they find, and how much of them a process fetches."""
+
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
 
-from cbir_faiss import Index
+from cbir_faiss import DamagedIndexError, Index
+from cbir_faiss.ann.fast_scan import count_lists
 from cbir_faiss.models import Query
 from tests.support import SMALL, picture
 
 pytest.importorskip("psycopg", reason='needs the "postgres" extra')
 
 SIZE = 24  # candidates. So few make a small library behave as a large one does.
-ROWS_READ = """
-SELECT sum(seq_tup_read + idx_tup_fetch) FROM pg_stat_xact_user_tables WHERE schemaname = current_schema()"""
 
 
 @pytest.fixture(scope="module", autouse=True)
@@ -19,6 +20,7 @@ def lower_thresholds():
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr("cbir_faiss.ann.groups.LARGE", 500)
         patch.setattr("cbir_faiss.backends.postgres.selection.COUNTED", 300)
+        patch.setattr("cbir_faiss.ann.ivf.SCANNED_PER_CANDIDATE", 20)
         yield
 
 
@@ -38,8 +40,14 @@ def candidates(snapshot, features, weights, where, size=SIZE):
     return slots
 
 
-def rows_read(snapshot):
-    return snapshot.run(ROWS_READ).fetchone()[0]
+@pytest.fixture
+def fetched(monkeypatch):
+    """The numbers of the lists that each fetch asks for."""
+    from cbir_faiss.backends.postgres import lists
+
+    calls, fetch = [], lists.fetch
+    monkeypatch.setattr(lists, "fetch", lambda *arguments: calls.append(arguments[-1]) or fetch(*arguments))
+    return calls
 
 
 @pytest.mark.parametrize(
@@ -78,13 +86,31 @@ def test_an_image_is_its_own_first_candidate_by_any_descriptors(library, listed_
 
 
 @pytest.mark.parametrize("wide", [False, True])
-def test_a_search_reads_a_fraction_of_the_rows_even_with_a_new_wide_filter(library, listed_url, queries, wide):
+def test_a_search_fetches_a_fraction_of_the_lists_and_each_only_once(library, listed_url, queries, fetched, wide):
     weights = library.info()["presets"]["similar"]["weights"]
     with Index.open(listed_url).snapshot() as snapshot:
-        before = rows_read(snapshot)
         for number, query in enumerate(queries):
             candidates(snapshot, query, weights, {"number": {"gt": number}} if wide else None, size=4)
-        assert 0 < (rows_read(snapshot) - before) / len(queries) < len(library) / 3
+    assert 0 < len(fetched[0]) < count_lists(len(library)) / 5
+    assert len(np.concatenate(fetched)) == len(np.unique(np.concatenate(fetched)))
+
+
+def test_hits_do_not_depend_on_the_lists_that_threads_have_kept_or_dropped(listed_url, queries, fetched, monkeypatch):
+    monkeypatch.setattr("cbir_faiss.ann.ivf.SCANNED_PER_CANDIDATE", 2)
+    published = Index.open(listed_url)
+    expected = [published.search(query) for query in queries]
+    fetched.clear()
+    monkeypatch.setattr("cbir_faiss.ann.partition.MOST_BYTES", 150_000)
+    with ThreadPoolExecutor(4) as threads:
+        assert list(threads.map(published.search, queries)) == expected
+    assert len(fetched) > 10
+
+
+def test_a_list_that_was_cut_off_is_an_error(url, run_sql):
+    run_sql(f"UPDATE {url.rpartition('=')[2]}.ivf_lists SET codes = substring(codes FROM 2)")
+    published = Index.open(url)
+    with pytest.raises(DamagedIndexError, match="cut off"), published.snapshot() as snapshot:
+        candidates(snapshot, published.features("0"), {"kdeh-hue": 1}, None)
 
 
 def test_a_wide_count_is_estimated_alike_by_every_reader_and_a_narrow_one_is_exact(listed_url):

@@ -18,7 +18,7 @@ from tests.support import picture
 psycopg = pytest.importorskip("psycopg", reason='needs the "postgres" extra')
 pytestmark = pytest.mark.skipif(
     os.name != "posix" or not all(map(shutil.which, ["initdb", "pg_ctl", "pg_basebackup"])),
-    reason="needs initdb, pg_ctl and pg_basebackup on PATH, with pgvector",
+    reason="needs initdb, pg_ctl and pg_basebackup on PATH",
 )
 
 
@@ -54,9 +54,6 @@ def servers():
         try:
             primary.run("initdb", "-U", "cbir", "-A", "trust", "-E", "UTF8", "--no-sync")
             primary.start()
-            with psycopg.connect(url_of(primary)) as connection:
-                if not connection.execute("SELECT 1 FROM pg_available_extensions WHERE name = 'vector'").fetchone():
-                    pytest.skip("the PostgreSQL on PATH has no pgvector")
             replica.run("pg_basebackup", "-d", url_of(primary), "-R", "--checkpoint=fast", "--no-sync")
             replica.start()
             yield primary, replica

@@ -10,13 +10,17 @@ from tests.support import ids_of, picture
 IDS = [*"0123456789", "cafe\u0301"]
 
 
+def restore(number, url, run_sql):
+    dump = Path(__file__).with_name(f"format-{number}.sql").read_text("utf-8")
+    # Only the earlier formats need pgvector.
+    install = "SELECT pg_advisory_xact_lock(hashtext('cbir-faiss')); CREATE EXTENSION IF NOT EXISTS vector;"
+    run_sql(install * (number < 3) + dump.replace(f"format_{number}_fixture", url.rpartition("=")[2]))
+    return url
+
+
 @pytest.fixture
 def old_url(new_database, run_sql):
-    url = new_database()
-    dump = Path(__file__).with_name("format-1.sql").read_text("utf-8")
-    install = "SELECT pg_advisory_xact_lock(hashtext('cbir-faiss')); CREATE EXTENSION IF NOT EXISTS vector;"
-    run_sql(install + dump.replace("format_1_fixture", url.rpartition("=")[2]))
-    return url
+    return restore(1, new_database(), run_sql)
 
 
 def nearest_candidate(index, id, where=None):
@@ -34,6 +38,18 @@ def test_format_1_opens_and_searches(old_url):
     assert [nearest_candidate(published, id) for id in IDS] == IDS
     assert nearest_candidate(published, "0", {"n": 5}) == "5"
     assert published.thumbnail("1").startswith(b"\xff\xd8")
+
+
+@pytest.mark.parametrize("number", [2, 3])
+def test_later_formats_open_search_and_take_a_publish(empty, new_database, run_sql, number):
+    published = Index.open(url := restore(number, new_database(), run_sql))
+    assert published.ids() == IDS
+    assert ids_of(published.search(id="0", k=3)) == ["1", "9", "4"]
+    if number == 3:
+        assert [nearest_candidate(published, id) for id in IDS] == IDS
+    empty.add_many((str(number), picture(number)) for number in range(5))
+    assert empty.publish(url) == (5, 5, 11)
+    assert nearest_candidate(published, "3") == "3"
 
 
 def test_a_publish_upgrades_format_1_under_its_readers(empty, old_url, role, run_sql):

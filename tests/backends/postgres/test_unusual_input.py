@@ -73,18 +73,6 @@ def test_a_filter_may_have_more_values_than_a_statement_has_parameters(empty, ne
     assert sorted(ids_of(Index.open(url).search(id="0", where=where))) == ["2", "3"]
 
 
-def test_pgvector_may_be_in_a_schema_that_is_not_on_the_search_path(empty, role, own_database, run_sql):
-    url = own_database()
-    run_sql('CREATE SCHEMA "Add Ons"; CREATE EXTENSION vector SCHEMA "Add Ons"', url)
-    with pytest.raises(StorageError, match='needs USAGE on the schema "Add Ons"'):
-        empty.publish(f"{url}?user={role}")
-    empty.add_many((str(number), picture(number)) for number in range(3))
-    empty.publish(url)
-    with Index.open(url).snapshot() as snapshot:
-        slots = snapshot.find(["1"])
-        assert snapshot.select().candidates({"kdeh-hue": 1}, snapshot.read(slots), 1) == [slots]
-
-
 def test_an_encoding_that_lacks_characters_is_refused(empty, own_database):
     with pytest.raises(StorageError, match=r"has the encoding LATIN1.*ENCODING 'UTF8'"):
         empty.publish(own_database("LATIN1"))
