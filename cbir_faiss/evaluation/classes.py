@@ -23,9 +23,14 @@ class Classes(NamedTuple):
     names: list[str]
     ranks: NDArray[np.intp]
     """Each image's place in order of id."""
+    places: NDArray[np.intp] | None
+    """Each slot's position here, unless slots are too sparse for a table, as in a database."""
+
+    def positions_of(self, slots: Slots) -> NDArray[np.intp]:
+        return self.slots.searchsorted(slots) if self.places is None else self.places[slots]
 
     def ranks_of(self, slots: Slots) -> NDArray[np.intp]:
-        return self.ranks[self.slots.searchsorted(slots)]
+        return self.ranks[self.positions_of(slots)]
 
     def with_company(self) -> Codes:
         """Return the positions of the images whose class has another member, in order of id."""
@@ -55,4 +60,6 @@ def read_classes(snapshot: Snapshot, selection: Selection, column: str | None) -
     codes = {name: code for code, name in enumerate(sorted(sizes))}
     in_order = np.array([-1 if text is None else codes[text] for text in texts], np.int64)
     ids = [record.id for record in records]
-    return Classes(selection.slots, ids, in_order, list(codes), ranks(ids))
+    slots = selection.slots
+    places = slots.searchsorted(np.arange(slots[-1] + 1)) if slots[-1] < 10 * snapshot.total else None
+    return Classes(slots, ids, in_order, list(codes), ranks(ids), places)

@@ -101,10 +101,11 @@ def _half(snapshot: Snapshot, weighting: Weighting, classes: Classes, positions:
     queries = (np.bincount(codes)[codes] > 1).nonzero()[0][:MOST_QUERIES]
     if not len(queries) or len(set(codes)) < 2:
         raise InputError("fitting holds out half of each class, so it needs two classes of four images or more.")
-    parts = np.empty((len(weighting.names), len(queries), len(slots) - 1), np.float32)
-    for number, (query, row) in enumerate(zip(queries, snapshot.read(slots[queries]), strict=True)):
-        parts[:, number] = weighting.measure(snapshot, row, np.delete(slots, query)).T
-    matches = np.array([np.delete(codes, query) == codes[query] for query in queries])
+    blocks = weighting.measure_all(snapshot, snapshot.read(slots[queries]), slots)
+    parts = np.concatenate([block.transpose(2, 0, 1).astype(np.float32) for block in blocks], axis=2)
+    others = np.arange(len(slots)) != queries[:, None]
+    parts = np.ascontiguousarray(parts[:, others]).reshape(len(parts), len(queries), -1)
+    matches = (codes == codes[queries, None])[others].reshape(len(queries), -1)
     return _Half(parts, matches, len(slots))
 
 

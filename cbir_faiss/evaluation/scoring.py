@@ -1,6 +1,6 @@
 """Scoring a ranking, with every labelled image as a query and that image left out."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any, Unpack
 
@@ -15,9 +15,10 @@ from cbir_faiss.index import Index
 from cbir_faiss.models import OnProgress, Query, Ranking, parse
 from cbir_faiss.options import RankingOptions
 from cbir_faiss.ranking.engine import whole_order
+from cbir_faiss.ranking.exact import with_distances
 from cbir_faiss.ranking.plan import Plan, make_plan
 from cbir_faiss.ranking.probe import Probe
-from cbir_faiss.vectors.arrays import Doubles
+from cbir_faiss.vectors.arrays import Doubles, batches
 
 MARKED_PER_ROUND = 20
 
@@ -127,8 +128,8 @@ def evaluate(
         if sample is not None:
             positions = np.random.default_rng(0).permutation(positions)[:sample]
         results, nearest = [], []
-        for position in positions.tolist():
-            measures, distances = _simulate(snapshot, plan, query, classes, position, rounds, at)
+        for position, probe in zip(positions.tolist(), _probes(snapshot, plan, classes, positions), strict=True):
+            measures, distances = _simulate(probe, plan, query, classes, position, rounds, at)
             results.append(measures)
             nearest.append(distances)
             if progress:
@@ -136,6 +137,15 @@ def evaluate(
     by_round = [_summary(measures, classes, positions, at) for measures in np.array(results).swapaxes(0, 1)]
     no_match = None if rounds or query.rerank else suggest_max_distance(*np.array(nearest).T)
     return replace(by_round[-1], rounds=by_round if rounds else [], no_match=no_match)
+
+
+def _probes(snapshot: Snapshot, plan: Plan, classes: Classes, positions: Codes) -> Iterator[Probe]:
+    """Yield a probe for the image at each position, with its distances from all images under the first weights."""
+    first = plan.stages[0][0] if plan.stages else plan.weighting
+    for slots in batches(classes.slots[positions], 4096):
+        rows = zip(snapshot.read(slots), slots[:, None], strict=True)
+        probes = [Probe(snapshot, row, own, id_ranks=classes.ranks_of) for row, own in rows]
+        yield from with_distances(probes, first, classes.slots)
 
 
 def _summary(measures: Doubles, classes: Classes, positions: Codes, at: Sequence[int]) -> Evaluation:
@@ -153,13 +163,11 @@ def _summary(measures: Doubles, classes: Classes, positions: Codes, at: Sequence
 
 
 def _simulate(
-    snapshot: Snapshot, plan: Plan, query: Query, classes: Classes, position: int, rounds: int, at: Sequence[int]
+    probe: Probe, plan: Plan, query: Query, classes: Classes, position: int, rounds: int, at: Sequence[int]
 ) -> tuple[list[Doubles], Doubles]:
     """Return one query's measures before feedback and after each round, and the distances of its first hits
     of its own class and of another.
     """
-    own = classes.slots[position : position + 1]
-    probe = Probe(snapshot, snapshot.read(own)[0], own, id_ranks=classes.ranks_of)
     shown: list[int] = []
     results = []
     for _ in range(rounds + 1):
@@ -167,7 +175,7 @@ def _simulate(
             kind: tuple(classes.ids[each] for each in shown if (classes.codes[each] == classes.codes[position]) == good)
             for kind, good in (("relevant", True), ("irrelevant", False))
         }
-        order = classes.slots.searchsorted(whole_order(probe, plan, query.model_copy(update=marks)))
+        order = classes.positions_of(whole_order(probe, plan, query.model_copy(update=marks)))
         matches = classes.codes[order] == classes.codes[position]
         unseen = ~np.isin(order, shown)
         results.append(measure(matches, matches[unseen], at))

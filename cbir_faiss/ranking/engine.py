@@ -52,7 +52,8 @@ def whole_order(probe: Probe, plan: Plan, query: Query) -> Slots:
 
     Those outside a shortlist follow in the order of the stage that dropped them.
     """
-    run, everything = _Run(probe, plan, query), probe.snapshot.total
+    everything = probe.snapshot.total
+    run = _Run(probe, plan, query.model_copy(update={"k": everything}))
     dropped: list[Slots] = []
     for stage, keep in plan.stages:
         run.survivors, rest = np.split(run.closest(stage, everything).slots, [keep])

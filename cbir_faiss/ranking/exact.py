@@ -1,14 +1,17 @@
 """The true nearest images of a whole selection. Lower bounds spare most of them from being measured."""
 
+from collections.abc import Iterator, Sequence
+
 import numpy as np
 
 from cbir_faiss.backends.interface import Selection
 from cbir_faiss.ranking.probe import Probe, Scored
 from cbir_faiss.ranking.weighting import Weighting
-from cbir_faiss.vectors.arrays import Floats, Slots
+from cbir_faiss.vectors.arrays import Floats, Slots, is_among
 from cbir_faiss.vectors.coarse import Bounds
 
 NARROW = 100  # scanning a filter's images beats FAISS where it passes under one in this many
+MOST_QUERIES, MOST_DISTANCES = 64, 2**23  # in one scan, which bounds its memory
 
 
 def is_narrow(probe: Probe, selection: Selection) -> bool:
@@ -17,6 +20,8 @@ def is_narrow(probe: Probe, selection: Selection) -> bool:
 
 def scan(probe: Probe, weighting: Weighting, selection: Selection, depth: int) -> Scored:
     """Score every selected image that could be among the first `depth`."""
+    if probe.scanned and probe.scanned[0] is weighting:
+        return probe.scanned[1]
     if selection.count <= 6 * depth or is_narrow(probe, selection):
         return probe.score(weighting, selection.slots)
     terms = unreduced_bounds(probe, weighting, selection)
@@ -26,6 +31,19 @@ def scan(probe: Probe, weighting: Weighting, selection: Selection, depth: int) -
     if terms:
         return _pruned(probe, weighting, selection.slots, Bounds(sum(terms[1:], terms[0])), depth, depth)
     return probe.score(weighting, selection.slots)
+
+
+def with_distances(probes: Sequence[Probe], weighting: Weighting, slots: Slots) -> Iterator[Probe]:
+    """Yield the probes with their distances from all the `slots`, which are quicker to find for many at once."""
+    at_once = min(max(MOST_DISTANCES // len(slots), 1), MOST_QUERIES)
+    for start in range(0, len(probes), at_once):
+        some = probes[start : start + at_once]
+        blocks = weighting.measure_all(some[0].snapshot, np.array([probe.row for probe in some]), slots)
+        for probe, distances in zip(some, np.hstack([weighting.mean(parts) for parts in blocks]), strict=True):
+            scored = Scored(slots, distances, np.empty((len(slots), 0)))
+            if probe.left_out is not None:
+                scored = scored.take((~is_among(slots, probe.left_out)).nonzero()[0])
+            yield probe._replace(scanned=(weighting, scored))
 
 
 def _pruned(probe: Probe, weighting: Weighting, slots: Slots, bounds: Bounds, depth: int, first: int) -> Scored:

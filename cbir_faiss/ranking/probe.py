@@ -42,6 +42,8 @@ class Probe(NamedTuple):
     """Gives numbers that sort as the slots' ids do. A whole ranking has too many ties to look their ids up."""
     candidates: Slots | None = None
     """The first candidates, if they were found together with those of other queries."""
+    scanned: tuple[Weighting, Scored] | None = None
+    """Every selected image's distance under one weighting, without parts, if those were found in that way."""
 
     def others(self, slots: Slots) -> Slots:
         """Return the slots that aren't left out."""
@@ -98,10 +100,10 @@ class Probe(NamedTuple):
         if np.count_nonzero(ranked[1:] == ranked[:-1]):
             ranked = values[order]
             ranked = ranked[: ranked.searchsorted(ranked[:k][-1], "right")]
-            equal = (ranked[1:] == ranked[:-1]).nonzero()[0]
-            tied = np.union1d(equal, equal + 1)
+            differs = np.concatenate([[True], ranked[1:] != ranked[:-1], [True]])  # from the value before
+            tied = (~(differs[:-1] & differs[1:])).nonzero()[0]
             by_id = (self.id_ranks or self._look_up_ranks)(slots[order[tied]])
-            order[tied] = order[tied][np.lexsort((by_id, ranked[tied]))]
+            order[tied] = order[tied][(differs[tied].cumsum() * (by_id.max(initial=0) + 1) + by_id).argsort()]
         return order[:k]
 
     def _look_up_ranks(self, slots: Slots) -> Positions:

@@ -1,6 +1,6 @@
 """A query's weights, and the true distances that they give."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from functools import cached_property, lru_cache
 from itertools import compress
 from typing import NamedTuple
@@ -16,6 +16,7 @@ from cbir_faiss.vectors.metrics.intersection import Histograms, split_histograms
 from cbir_faiss.vectors.rows import RowFormat
 
 CACHE_VALUES = 400_000  # rows are compared in blocks that fit the processor's cache
+PAIRWISE_ROWS = 512
 
 
 class _Terms(NamedTuple):
@@ -103,6 +104,21 @@ class Weighting:
             parts.append(column.distances(values, column.of(query), self.components.get(column.name))[:, None])
         return parts[0] if len(parts) == 1 else np.concatenate(parts, axis=1)
 
+    def measure_all(self, snapshot: Snapshot, queries: Rows, slots: Slots) -> Iterator[Doubles]:
+        """Yield what `measure` gives each query row, a block of slots at a time, with shape (queries, slots, names).
+
+        Each row is read once for all the queries, which is several times quicker.
+        """
+        from cbir_faiss.ann.pairwise import histogram_distances
+
+        for some in batches(slots, PAIRWISE_ROWS):
+            rows = snapshot.read(some)
+            parts = [histogram_distances(column.of(queries), column.of(rows)) for column, _ in self.histograms]
+            for column in self._others:
+                values, components = column.of(rows), self.components.get(column.name)
+                parts.append(np.array([column.distances(values, column.of(query), components) for query in queries]))
+            yield np.stack(parts, axis=2)
+
     def mean(self, parts: Doubles) -> Doubles:
         # Not a matrix product, which can round equal rows differently and so break ties.
         means: Doubles = np.vecdot(parts, self.shares)
@@ -116,7 +132,9 @@ class Weighting:
 
         All pairs of points then cost one matrix product.
         """
-        points = np.concatenate([column.embed(column.of(rows)) for column in self.columns], axis=1)
+        pieces = [run.columns[0].embed(rows[:, run.start : run.stop]) for run in self._runs]  # histograms embed alike
+        pieces += [column.embed(column.of(rows)) for column in self._others]
+        points = pieces[0] if len(pieces) == 1 and self._runs else np.concatenate(pieces, axis=1)
         points *= self._scales
         return points
 

@@ -19,12 +19,14 @@ from cbir_faiss.vectors.merging import merge_bins
 from cbir_faiss.vectors.metrics.column import Column
 from cbir_faiss.vectors.metrics.intersection import FULL
 
+Codes: TypeAlias = NDArray[np.uint8]
 Shares: TypeAlias = tuple[tuple[Column, float | tuple[float, ...]], ...]
 """Histogram columns in row order, each with its share of a distance, or with a weight for each bin."""
 
 SAMPLE = 512  # rows
 UNCLIPPED = 0.9999  # the share of the bins that fit in 8 bits
 BLOCK = 64  # rows that stay in the processor's cache
+MOST_INSERTED = 200  # OpenCV sorts by insertion, which is slow for more
 CAUTION = 1.5  # times the mean loss from merging, which few distances exceed
 
 
@@ -74,11 +76,9 @@ class CoarseCopy:
 
     def bounds(self, query: Rows, count: int) -> Bounds:
         """Return at most Σ share·distance from the query row, for each of the first `count` rows."""
-        cv2, (code, error) = self._cv2, self._encode(query[None])
-        # OpenCV's binding only gives nearest neighbors, so each row asks for its nearest among one query.
-        distances, _ = cv2.batchDistance(self.codes[:count], code, cv2.CV_32S, normType=cv2.NORM_L1, K=1)
+        code, error = self._encode(query[None])
         slack = (self._error + error + 1) * self._unit  # the margin is more than float32 can lose
-        lower = np.multiply(distances.ravel(), self._unit, dtype=np.float32)
+        lower = np.multiply(self._distances(code, self.codes[:count]), self._unit, dtype=np.float32)
         lower -= slack
         return Bounds(lower, slack, self._loss)
 
@@ -87,15 +87,27 @@ class CoarseCopy:
 
         Each time, also yield a distance that the other slots all but surely exceed.
         """
-        cv2, code = self._cv2, self._scaled(query[None]).astype(np.uint8)
-        # This way round, OpenCV doesn't wake its threads, which would take longer than the work.
-        found, places = cv2.batchDistance(
-            code, self.codes.take(slots, 0), cv2.CV_32S, None, None, cv2.NORM_L1, most + 1
-        )
-        distances = found[0].tolist()
+        code = self._scaled(query[None]).astype(np.uint8)
+        places, distances = self._sorted(code, self.codes.take(slots, 0), most + 1)
         count = bisect(distances, distances[count] * (1 + self._loss) + self._likely_error)
         for stop in (count, most) if count < most else [most]:
-            yield slots.take(places[0, :stop]), (distances[stop] - self._likely_error) * self._unit
+            yield slots.take(places[:stop]), (distances[stop] - self._likely_error) * self._unit
+
+    def _sorted(self, code: Codes, codes: Codes, count: int) -> tuple[NDArray[np.integer], list[int]]:
+        """Return the places of the `count` codes that are closest to one, in order, and their distances."""
+        if count > MOST_INSERTED:
+            distances = self._distances(code, codes)
+            order = distances.argsort()[:count]
+            return order, distances[order].tolist()
+        # This way round, OpenCV doesn't wake its threads, which would take longer than the work.
+        cv2 = self._cv2
+        found, places = cv2.batchDistance(code, codes, cv2.CV_32S, None, None, cv2.NORM_L1, count)
+        return places[0], found[0].tolist()
+
+    def _distances(self, code: Codes, codes: Codes) -> NDArray[np.int32]:
+        # OpenCV's binding only gives nearest neighbors, so each row asks for its nearest among one query.
+        found, _ = self._cv2.batchDistance(codes, code, self._cv2.CV_32S, normType=self._cv2.NORM_L1, K=1)
+        return np.asarray(found, np.int32).ravel()
 
     def _merged(self, rows: Rows) -> Doubles:
         sums = np.bincount(self._labels[: len(rows)].ravel(), (rows[:, self._bins] * self._gains).ravel())
@@ -106,7 +118,7 @@ class CoarseCopy:
         scaled += self._dither
         return np.minimum(scaled, 255.5, out=scaled)
 
-    def _encode(self, rows: Rows) -> tuple[NDArray[np.uint8], float]:
+    def _encode(self, rows: Rows) -> tuple[Codes, float]:
         """Return the codes, and the largest total rounding error of a row."""
         scaled = self._scaled(rows)
         codes = scaled.astype(np.uint8)

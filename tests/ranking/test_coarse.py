@@ -30,7 +30,7 @@ def test_bounds_hold_for_any_histograms_and_shares(spread, most_bytes):
         lower = copy.bounds(query, 400).lower
         assert (lower <= true).all()
         assert np.corrcoef(lower, true)[0, 1] > 0.9 or spread > 1 or most_bytes < 10**6
-        for closest, beyond in copy.closest(query, np.arange(400), 10, 60):
+        for closest, beyond in (each for most in (60, 300) for each in copy.closest(query, np.arange(400), 10, most)):
             assert np.delete(true, closest).min() >= beyond
 
 

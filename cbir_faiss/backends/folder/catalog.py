@@ -1,6 +1,5 @@
 """The SQLite catalog, where a change commits: its header, and the errors that reading it can give."""
 
-import json
 import sqlite3
 import traceback
 from collections.abc import Iterable, Iterator
@@ -11,6 +10,7 @@ from types import TracebackType
 import numpy as np
 from numpy.typing import NDArray
 from pydantic import ValidationError
+from pydantic_core import from_json
 
 from cbir_faiss.backends.folder.entry import digest
 from cbir_faiss.backends.folder.header import FolderHeader
@@ -87,7 +87,7 @@ def slot_column(select: str) -> str:
 def as_array(result: Iterable[tuple[str]]) -> NDArray[np.int64]:
     """Return the numbers that a `slot_column` statement found."""
     [(text,)] = result
-    return np.array(json.loads(text), np.int64)
+    return np.array(from_json(text), np.int64)
 
 
 def damaged(folder: Path, cause: str) -> DamagedIndexError:
