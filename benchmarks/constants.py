@@ -18,6 +18,7 @@ from benchmarks.search import QUERIES, altered_queries, first_hits, recall_of, w
 from cbir_faiss import Index
 from cbir_faiss.ann import ivf, projection
 from cbir_faiss.ranking import nearest
+from cbir_faiss.vectors import merging
 from cbir_faiss.vectors.metrics.intersection import Intersection
 
 
@@ -29,11 +30,14 @@ class Constant(NamedTuple):
 
 
 CONSTANTS = {
-    "CANDIDATES": Constant(nearest, "10k", [132, 240, 300, 360, 480]),
+    "CANDIDATES": Constant(nearest, "10k", [140, 180, 220, 300]),
     "FAR_END": Constant(nearest, "10k", [0.1, 0.25, 0.4]),
-    "CROWDING": Constant(nearest, "100k", [0, 0.33, 0.66]),
-    "SCANNED_PER_CANDIDATE": Constant(ivf, "1M", [60, 100, 160]),
+    "CROWDING": Constant(nearest, "100k", [0, 0.1, 0.2, 0.3]),
+    "SCANNED_PER_CANDIDATE": Constant(ivf, "1M", [120, 200, 300]),
     "whitening": Constant(Intersection, "10k", [0, 0.05, 0.1, 0.15], retrains=True),
+    "STEEPENING": Constant(projection, "100k", [0, 0.7, 1.35, 2], retrains=True),
+    "FREQUENCY": Constant(projection, "10k", [1.2, 2, 2.8], retrains=True),
+    "LOSS": Constant(merging, "10k", [0, 0.006, 0.02]),
     "REACH": Constant(projection, "10k", [2, 3, 5, 1000], retrains=True),
 }
 
@@ -45,8 +49,7 @@ def sweep(name: str) -> Iterator[list[object]]:
     weighted, altered = with_random_weights(index, plain), altered_queries(index, tuning=True)[: QUERIES[size]]
     for value in values:
         with patch.object(owner, name, value):
-            if retrains:
-                index = retrained(size)
+            index = retrained(size) if retrains else corpus.index(size)  # opened afresh, with no 8-bit copies
             recalls = [f"{recall_of(index, asked):.4f}" for asked in (plain, weighted)]
             took = race({"": lambda pair, index=index: index.search(pair[0], **pair[1])}, plain + weighted, 3)[""]
             yield [f"{value:g}", f"{took:.3f}" if took < 1 else ms(took), *recalls, first_hits(index, altered)]

@@ -26,9 +26,9 @@ from cbir_faiss.ranking import nearest
 from cbir_faiss.ranking.plan import make_plan
 from cbir_faiss.ranking.probe import Probe
 
-BREADTHS = (24, 48, 96, 192, 384, 768)
+BREADTHS = (24, 48, 96, 192, 384, 768, 1536)
 # Users have nothing to set here. Other numbers of candidates only draw the curve.
-CANDIDATES = {"candidates × 0.4": 0.4, "candidates × 0.6": 0.6, "default": 1, "candidates × 2": 2}
+CANDIDATES = {"candidates × 0.5": 0.5, "default": 1, "candidates × 2": 2}
 HAND_BUILT = (300, 600, 1500, 4000)  # candidates
 
 

@@ -59,11 +59,19 @@ class Copy:
         self.size, self.local = size, corpus.index(size)
         url += f"{'&' if '?' in url else '?'}schema=benchmark_{size.lower()}"
         self.publishing = seconds(self.local.publish, url, thumbnails=False)
-        self.published = Index.open(url)
+        self.url, self.published = url, Index.open(url)
         self.queries = [self.local.extract(path) for path in corpus.queries()[:QUERIES]]
 
     def search(self, kind: str, number: int) -> list[float]:
         return [hit.distance for hit in self.published.search(self.queries[number], **KINDS[kind](number))]
+
+    def first_search(self) -> float:
+        """Return the median milliseconds of a search by a reader that has no lists yet."""
+        took = []
+        for features in self.queries[:9]:
+            with Index.open(self.url) as reader:
+                took.append(1000 * seconds(reader.search, features))
+        return float(np.median(took))
 
     def quality_and_work(self, kind: str) -> list[str]:
         """Return the recall, and the mean numbers of rows and pages that the server reads for a search."""
@@ -76,9 +84,10 @@ class Copy:
         return [f"{recall(found, cuts):.4f}", *(f"{amount:,.0f}" for amount in work)]
 
     def storage(self) -> list[str]:
+        first = f"{ms(self.first_search())} ms"
         with self.published.snapshot() as snapshot:
             [(size,)] = snapshot.run(BYTES)
-            return [self.size, f"{self.publishing:.1f} s", f"{size / snapshot.total / 1000:.1f} kB"]
+            return [self.size, f"{self.publishing:.1f} s", f"{size / snapshot.total / 1000:.1f} kB", first]
 
 
 def searches(copies: list[Copy], kind: str) -> list[list[str]]:
@@ -93,7 +102,11 @@ def searches(copies: list[Copy], kind: str) -> list[list[str]]:
 def main(url: str, *sizes: str) -> None:
     one_thread()
     copies = [Copy(url, size) for size in sizes or ["10k", "100k"]]
-    table("Publishing, without thumbnails", ["Images", "Time", "Tables, an image"], map(Copy.storage, copies))
+    table(
+        "Publishing, without thumbnails",
+        ["Images", "Time", "Tables, an image", "First search"],
+        map(Copy.storage, copies),
+    )
     header = ["Search", "Images", "Recall@20", "Rows read", "Pages read", "ms", f"Over {copies[0].size}"]
     table("Searching", header, (row for kind in KINDS for row in searches(copies, kind)))
 

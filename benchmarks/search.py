@@ -20,7 +20,7 @@ from benchmarks.load import serving
 from cbir_faiss import Index
 from cbir_faiss.vectors.arrays import batches
 
-QUERIES = {"1k": 300, "10k": 1000, "100k": 400, "1M": 50}
+QUERIES = {"1k": 300, "10k": 1000, "100k": 400, "1M": 150}
 
 
 class Vectors:

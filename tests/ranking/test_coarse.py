@@ -96,3 +96,16 @@ def test_a_copy_grows_with_the_index_and_never_serves_other_rows(library, querie
         index.store.maintain()
         assert [index.search(picture(5007, 7), exact=True)[0].id for _ in range(3)] == ["new/7"] * 3
         assert copy not in copies_of(index)
+
+
+def test_rankings_that_take_turns_seldom_displace_each_others_copies(library, queries, monkeypatch):
+    made, make = [], coarse_copies.CoarseCopy
+    monkeypatch.setattr(coarse_copies, "CoarseCopy", lambda *arguments: made.append(1) or make(*arguments))
+    monkeypatch.setattr(coarse_copies, "FEWEST_READS", 0)
+    monkeypatch.setattr(coarse_copies, "MOST_BYTES", 2200 * 64)
+    with Index.open(library.store.folder) as index:
+        for query in queries[:30]:
+            for name in ("edge-layout", "fine-patterns"):
+                index.search(query, weights={name: 1}, exact=True)
+        assert len(copies_of(index)) == 1
+    assert 2 <= len(made) <= 4

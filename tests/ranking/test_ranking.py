@@ -5,6 +5,7 @@ import pytest
 from PIL import Image
 
 from cbir_faiss import CbirError, Index, InputError, UnknownIdError
+from cbir_faiss.ranking.weighting import Weighting
 from tests.support import BruteForce, encoded, ids_of, picture
 
 ID = "group0/family03/0003.bmp"
@@ -237,3 +238,12 @@ def test_unknown_ids(index, id):
     assert id not in index
     with pytest.raises(UnknownIdError):
         index.features(id)
+
+
+def test_measuring_many_queries_at_once_gives_each_its_own_distances(library):
+    weights = {"chroma": 2, "kdeh-hue": [1, 2] * 10, "edge-layout": 1, "moments-a": 0.5}
+    with library.snapshot() as snapshot:
+        weighting, slots = Weighting(snapshot.row_format, weights), snapshot.select().slots[::3]
+        rows = snapshot.read(slots[:5])
+        together = np.concatenate(list(weighting.measure_all(snapshot, rows, slots)), axis=1)
+        np.testing.assert_array_equal(together, [weighting.measure(snapshot, row, slots) for row in rows])

@@ -12,6 +12,7 @@ MOST_BYTES = 640 * 2**20  # of all copies, in each process
 FEWEST_READS = 20_000  # rows; a process that reads fewer is spared the import of OpenCV
 FILLED_AT_ONCE = 12_000  # rows, so that no quick search waits long
 MOST_MERGING = 5  # bins to a byte; beyond that, the bounds would rule out too little
+MAKING_COST = 12  # in reads of every row. A copy waits that long to displace others, or they would thrash.
 ROOM = 1.1  # for rows that are added later
 
 
@@ -30,10 +31,8 @@ class CoarseCopies:
             return copy
         earlier = self._reads.get(shares, 0)
         self._reads[shares] = earlier + reads
-        if earlier < max(len(rows), FEWEST_READS) and not copy:
-            return None
-        if _bins(shares) * len(rows) * ROOM > MOST_MERGING * MOST_BYTES or not self._making.acquire(blocking=False):
-            return None  # other threads go on without it meanwhile
+        if not (copy or self._is_due(shares, len(rows), earlier)) or not self._making.acquire(blocking=False):
+            return None  # while one thread makes it, the others go on without
         try:
             copy = self._copies.get(shares)
             if not copy or len(copy.codes) < len(rows):
@@ -57,10 +56,20 @@ class CoarseCopies:
         lower, slacks, losses = zip(*parts, strict=True)
         return Bounds(weights @ lower, float(weights @ slacks), max(losses))
 
+    def _is_due(self, shares: Shares, rows: int, reads: int) -> bool:
+        if reads < max(rows, FEWEST_READS):
+            return False
+        unmerged, held = _bins(shares) * rows * ROOM, self._bytes()
+        displaces = held and held + unmerged > MOST_BYTES
+        return unmerged <= MOST_MERGING * MOST_BYTES and (not displaces or reads >= MAKING_COST * rows)
+
+    def _bytes(self) -> int:
+        return sum(copy.codes.nbytes for copy in list(self._copies.values()))
+
     def _make(self, shares: Shares, rows: Rows) -> CoarseCopy:
         copy = CoarseCopy(shares, rows, int(ROOM * len(rows)), MOST_BYTES)
         self._copies.pop(shares, None)
-        if sum(each.codes.nbytes for each in [copy, *self._copies.values()]) > MOST_BYTES:
+        if self._bytes() + copy.codes.nbytes > MOST_BYTES:
             self._copies = {}
             self._reads.clear()
         self._copies[shares] = copy
