@@ -30,7 +30,7 @@ class Constant(NamedTuple):
 
 
 CONSTANTS = {
-    "CANDIDATES": Constant(nearest, "10k", [140, 180, 220, 300]),
+    "CANDIDATES": Constant(nearest, "10k", [160, 200, 240, 320]),
     "FAR_END": Constant(nearest, "10k", [0.1, 0.25, 0.4]),
     "CROWDING": Constant(nearest, "100k", [0, 0.1, 0.2, 0.3]),
     "SCANNED_PER_CANDIDATE": Constant(ivf, "1M", [120, 200, 300]),

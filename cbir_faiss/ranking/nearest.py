@@ -13,7 +13,7 @@ from cbir_faiss.vectors.coarse import CoarseCopy
 
 FIRST_DEPTH = 20  # every k up to this does the same work, so the top 5 is the start of the top 15
 # benchmarks/constants.py measures the next three.
-CANDIDATES = 220  # at first, for the first depth and up to `UNCROWDED` images
+CANDIDATES = 240  # at first, for the first depth and up to `UNCROWDED` images
 CROWDING = 0.2  # beyond that, their number grows as this power of the number of images
 FAR_END = 0.25  # of the candidates. If this part holds hits, others are likely to lie beyond it.
 UNCROWDED = 10_000
