@@ -46,7 +46,7 @@ def answer_all(
             key = (
                 repr(query.where),
                 repr(query.weights) if query.weights else id(plan),
-                probe.is_picture,
+                probe.source,
                 probe.text_column,
             )
             alike[key if plain else place].append((place, probe, plan, query))
@@ -129,7 +129,9 @@ def _prepare(snapshot: Snapshot, query: Query, example: Example | None) -> tuple
         row = _describe(snapshot, query, example, names)
     probe = _probe(snapshot, query, row, own)
     if words or query.palette is not None:
-        probe = probe._replace(is_picture=False)
+        probe = probe._replace(source="description")
+    elif own is not None and not query.where:
+        probe = probe._replace(source="stored")
     if words and query.text is not None:
         vector = snapshot.row_format.specs[words].descriptor.describe_text(query.text)
         column = snapshot.row_format.columns[words]

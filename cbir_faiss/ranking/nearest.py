@@ -18,6 +18,7 @@ CROWDING = 0.2  # beyond that, their number grows as this power of the number of
 FAR_END = 0.25  # of the candidates. If this part holds hits, others are likely to lie beyond it.
 UNCROWDED = 10_000
 ENOUGH_DESCRIPTORS = 6.3  # about those of the default preset
+BY_SOURCE = {"stored": 0.75, "picture": 1, "description": 4}  # times as many candidates
 WIDENING = 2
 SORTED = 3  # an 8-bit copy sorts this many candidates for each hit, or one in this many
 WITHOUT_COSINES = 1.7  # times as many candidates, where plain squared distances find them
@@ -76,7 +77,7 @@ def _first_size(probe: Probe, weighting: Weighting, selection: Selection, depth:
     doubt = max(
         (ENOUGH_DESCRIPTORS / weighting.effective_count) ** 0.7, 1 if selection.has_cosines else WITHOUT_COSINES
     )
-    doubt *= max(1, selection.count / UNCROWDED) ** CROWDING * (1 if probe.is_picture else 4)
+    doubt *= max(1, selection.count / UNCROWDED) ** CROWDING * BY_SOURCE[probe.source]
     return int((CANDIDATES + 3 * (depth - FIRST_DEPTH)) * doubt)
 
 

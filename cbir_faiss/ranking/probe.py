@@ -1,7 +1,7 @@
 """One query row and the snapshot that it searches: scoring images, and putting them in order."""
 
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -34,8 +34,8 @@ class Probe(NamedTuple):
     """Sorted slots that are never hits, such as the query's own."""
     groups: Groups | None = None
     """If given, only the best image of each group is a hit."""
-    is_picture: bool = True
-    """False if a palette or words made some of the row. Such vectors lie far from those of all images."""
+    source: Literal["stored", "picture", "description"] = "picture"
+    """What made the row: an image among those that are searched, another picture, or in part a palette or words."""
     text_column: Column | None = None
     """The column whose vector came from words."""
     id_ranks: Callable[[Slots], Positions] | None = None
