@@ -20,12 +20,13 @@ from cbir_faiss.vectors.metrics.column import Column
 COUNTED = 10_000  # a filter that passes more images than about this has its count estimated
 SAMPLED = 16  # passing images that an estimate rests on, which puts it within about 25%
 TEST_COST = 20  # of testing one image against a filter, in slots of the list of all that pass
+MOST_LISTED = 1_000_000  # slots that are fetched only to save such tests
 SURPLUS = 1.2  # times as many candidates as should leave enough once the filter is applied
 GROWTH = 3  # of that number, while too few are left
 
 
 class PostgresSelection(Selection):
-    """The filter runs in the database. A wide one's slots are fetched only if a query scans them all."""
+    """The filter runs in the database. A wide one's slots are fetched only for a scan, or once that saves time."""
 
     def __init__(
         self, snapshot: SqlSnapshot, cache: SnapshotCache, connection: Connection, where: Where, gaps: list[str]
@@ -72,8 +73,8 @@ class PostgresSelection(Selection):
         return np.empty(0, np.int64) if self._cache.groups or self._cache.projection else self.slots
 
     def holds(self, slots: Slots) -> Mask:
-        self._memo["tested"] = self._memo.get("tested", 0) + len(slots)
-        if "slots" in self._memo or TEST_COST * self._memo["tested"] > self.count:
+        tested = self._memo["tested"] = self._memo.get("tested", 0) + len(slots)
+        if "slots" in self._memo or self.count < min(TEST_COST * tested, MOST_LISTED):
             return is_among(slots, self.slots)
         condition = self._memo["per image"]
         select = f"SELECT slot FROM unnest(%s::bigint[]) AS image (slot) WHERE {condition.sql}"
