@@ -7,6 +7,7 @@ import pytest
 
 from cbir_faiss import Index
 from cbir_faiss.ann import fast_scan
+from cbir_faiss.ann.interface import Allowed
 from cbir_faiss.ann.projection import COSINES, Projection
 from cbir_faiss.ann.rescaling import Cosines, lift, rescale
 from cbir_faiss.backends.folder import maintenance
@@ -48,3 +49,22 @@ def test_files_without_cosines_serve_until_a_write_retrains_them(
     assert terms() == (2, False)
     index.add("new", picture(1))
     assert terms() == (4, True)
+
+
+def test_the_cosine_term_brings_the_best_hit_of_a_recolored_picture_forward(library, truth, monkeypatch):
+    weights = library.info()["presets"]["similar"]["weights"]
+    queries = [library.extract(picture(number, number % 40)[..., ::-1].copy()) for number in range(80)]
+    with library.snapshot() as snapshot:
+        columns, slots = [snapshot.row_format.columns[name] for name in weights], snapshot.select().slots
+        rows, asked = snapshot.read(slots), np.array([snapshot.row_format.pack(q, tuple(weights)) for q in queries])
+        best = snapshot.find([min(truth.ids, key=truth.distances(query, weights).get) for query in queries])
+
+    def mean_rank():
+        index = fast_scan.FastScanIndex.train(columns, rows, slots)
+        index.add(rows)
+        found = np.array(list(index.candidates(weights, asked, len(rows), Allowed(None, len(rows)))))
+        return (found == best[:, None]).argmax(axis=1).mean()
+
+    with_term = mean_rank()
+    monkeypatch.setattr("cbir_faiss.ann.projection.STEEPENING", 0)
+    assert with_term < 0.75 * mean_rank()
